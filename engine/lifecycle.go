@@ -1,0 +1,213 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/sevro-go/sevro/engine/evidence"
+	"github.com/sevro-go/sevro/engine/gateway"
+	"github.com/sevro-go/sevro/engine/internal/tree"
+)
+
+// A Prepared is a case whose fixture is built once, for its first trial.
+type Prepared struct {
+	*Case
+	runner *Runner
+
+	once     sync.Once
+	scratch  *scratch
+	template state
+	err      error
+
+	skills func() error // writes the untouched copies that checks see
+	task   func() string
+}
+
+// Prepare returns a case that is ready for trials. The caller must close it after the last.
+func (r *Runner) Prepare(c *Case) *Prepared {
+	p := &Prepared{Case: c, runner: r}
+	p.skills, p.task = sync.OnceValue(p.writeSkills), sync.OnceValue(p.taskDigest)
+	return p
+}
+
+// Close removes the case's temporary files.
+func (p *Prepared) Close() {
+	if p.scratch != nil {
+		p.scratch.remove()
+	}
+}
+
+func (p *Prepared) build(ctx context.Context) error {
+	p.once.Do(func() {
+		if p.scratch, p.err = newScratch(); p.err != nil {
+			p.err = because(CauseMachine, p.err)
+			return
+		}
+		dir := filepath.Join(p.scratch.dir, "fixture")
+		if p.template.head, p.err = p.Spec.Fixture.Build(ctx, dir); p.err == nil {
+			p.template.files, p.err = tree.Scan(dir, nil, "")
+		}
+		if p.err != nil {
+			p.err = because(CauseSetup, fmt.Errorf("building the fixture: %w", p.err))
+		}
+	})
+	return p.err
+}
+
+// A TrialPlan says which trial to run, and where its evidence goes.
+type TrialPlan struct {
+	Agent  Agent
+	Number int
+	Dir    string
+	// Keep says whether the workspace is worth a look.
+	Keep func(Record) bool
+	// Frugal leaves out the review, and the judge once a check has failed.
+	Frugal bool
+}
+
+// Run takes one trial through its life. The record says how it went, whatever
+// went wrong; an error besides means that no other trial would fare better.
+func (p *Prepared) Run(ctx context.Context, plan TrialPlan) (Record, error) {
+	t := p.newTrial(ctx, plan)
+	defer t.cleanUp()
+	t.step(t.prepare)
+	t.step(t.runBody)
+	t.step(t.askJudge)
+	t.step(t.requireEvidence)
+	t.settle()
+	t.review()
+	t.store()
+	if failure, ok := errors.AsType[*gateway.Failure](cmp.Or(t.lasting, t.stopped)); ok && failure.Lasting {
+		return t.record, failure
+	}
+	return t.record, nil
+}
+
+func (p *Prepared) newTrial(ctx context.Context, plan TrialPlan) *Trial {
+	r := p.runner
+	t := &Trial{ctx: ctx, c: p, plan: plan, folder: evidence.NewFolder(plan.Dir, r.secrets)}
+	t.record = Record{
+		Format: evidence.Format, Case: p.Name, Trial: plan.Number, Route: plan.Agent.Route.String(), Scripted: plan.Agent.Script != nil,
+		Version: plan.Agent.Profile.Version, Sandbox: string(r.sandbox.Kind()), Started: time.Now(), Checks: []CheckRecord{}, Turns: []Turn{},
+	}
+	for _, cache := range r.Policy.Runtime.Shared {
+		t.record.SharedCaches = append(t.record.SharedCaches, cache.Target)
+	}
+	return t
+}
+
+// step does the next part of a trial, unless the trial has stopped.
+func (t *Trial) step(do func() error) {
+	if t.Err() == nil {
+		t.stop(CauseMachine, do())
+	}
+}
+
+func (t *Trial) prepare() error {
+	if err := t.folder.Err(); err != nil {
+		return fmt.Errorf("writing evidence: %w", err)
+	}
+	err := t.c.build(t.ctx)
+	if err == nil {
+		t.site, err = t.c.runner.newSite(t.c.scratch.dir)
+	}
+	if err != nil {
+		return err
+	}
+	t.stage = newStage(t.plan.Agent, t.c.Spec, t.site.newShell(agentRole, "agent", homeDir), t.folder, "")
+	t.stage.Trial = t.plan.Number
+	t.work = &workspace{site: t.site, git: t.stage.shell, known: t.c.template}
+	t.work.now, err = t.c.template.files.Write(t.work.dir(), nil)
+	return cmp.Or(err, t.c.Spec.Home.Write(t.site.path(homeDir)))
+}
+
+func (t *Trial) runBody() (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			t.Break(fmt.Errorf("panic: %v\n%s", p, debug.Stack()))
+		}
+	}()
+	if t.c.Body(t); t.Turns() == 0 {
+		return because(CauseSetup, errors.New("the case gives the agent no turn"))
+	}
+	return nil
+}
+
+func (t *Trial) requireEvidence() error {
+	for _, source := range t.c.Requires {
+		if gap := t.newEvidence(nil).gap(source); gap != "" && t.plan.Agent.Script == nil {
+			return because(CauseEvidence, fmt.Errorf("the case requires the evidence %q: %s", source, gap))
+		}
+	}
+	return nil
+}
+
+// settle completes the record, verdict included.
+func (t *Trial) settle() {
+	r := &t.record
+	for _, g := range t.groups {
+		if check, ok := g.record(); ok && g.observed {
+			r.Observed = append(r.Observed, check)
+		} else if ok {
+			r.Checks = append(r.Checks, check)
+		}
+	}
+	if t.Turns() > 0 {
+		r.Turns, r.Usage, r.Skills = t.stage.turns, totalUsage(t.stage.turns), t.newEvidence(nil).skills()
+	}
+	t.conclude()
+}
+
+func (t *Trial) conclude() {
+	r := &t.record
+	if s, ok := errors.AsType[*stop](t.stopped); ok {
+		r.Cause, r.Reason = s.cause, s.Error()
+	}
+	switch {
+	case r.Cause == CauseCancelled:
+		r.Execution = ExecutionCancelled
+	case t.Turns() == 0:
+		r.Execution = ExecutionNotRun
+	case r.Cause == "" || r.Cause == CauseEvidence || r.Cause == CauseGrading:
+		r.Execution = ExecutionCompleted
+	default:
+		r.Execution = ExecutionFailed
+	}
+	if r.conclude(t.c.Policy); r.Reason == "" && r.Grading == GradingNotRequested {
+		r.Reason = "nothing was asserted"
+	}
+}
+
+// store writes the evidence. A trial whose evidence is lost is not assessed.
+func (t *Trial) store() {
+	r := &t.record
+	if t.Turns() > 0 {
+		t.keepWork()
+	}
+	lose := func(err error) {
+		r.Cause, r.Reason, r.Grading, r.Verdict = CauseMachine, "writing evidence: "+err.Error(), GradingError, VerdictNotAssessed
+	}
+	var err error
+	if r.Files, err = t.folder.Close(t.plan.Agent.Profile.Paid); err != nil {
+		lose(err)
+	}
+	r.DurationMS = time.Since(r.Started).Milliseconds()
+	if *r, err = evidence.Redacted(t.c.runner.secrets, *r); err == nil {
+		err = evidence.WriteJSON(filepath.Join(t.plan.Dir, RecordFile), r)
+	}
+	if err != nil {
+		lose(err)
+	}
+}
+
+func (t *Trial) cleanUp() {
+	if t.site != nil {
+		t.site.close()
+	}
+}

@@ -1,0 +1,5 @@
+package engine
+
+import "errors"
+
+func makePipe(string) error { return errors.ErrUnsupported }

@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/kballard/go-shellquote"
+
+	"github.com/sevro-go/sevro/engine/fixture"
+)
+
+// Stubs and spies report to a named pipe that the agent can write to but not
+// read, so a call that has been made cannot be taken back. A report is the
+// mark, the name, the number of arguments and the arguments, each ended by NUL.
+const (
+	callPipe = "calls"
+	callMark = "sevro-call"
+	maxCalls = 64 << 20 // bytes in one turn
+)
+
+// writeStubs puts a wrapper for each stub and spy in the kit's bin.
+func writeStubs(spec *Spec, agent *Shell) error {
+	files := fixture.Files{}
+	for _, name := range spec.Recorded() {
+		real := fmt.Sprintf(`"$(PATH=%s; command -v %s || echo %[2]s-is-not-installed)"`, shellquote.Join(agent.env["PATH"]), name)
+		if stub, ok := spec.Stubs[name]; ok {
+			if !strings.HasPrefix(stub, "#!") {
+				stub = "#!/bin/sh\n" + stub
+			}
+			files["stubs/"+name], real = stub, shellquote.Join(agent.kit+"/stubs/"+name)
+		}
+		files["bin/"+name] = fmt.Sprintf("#!/bin/sh\nprintf '%%s\\0' %s %s $# \"$@\" >>%s\nexec %s \"$@\"\n",
+			callMark, name, shellquote.Join(agent.kit+"/"+callPipe), real)
+	}
+	return files.Write(agent.site.path(kitDir))
+}
+
+// recordCalls listens until its result is called, which must be after every
+// process of the turn has ended. That returns the calls, and why there may
+// have been more.
+func recordCalls(pipe string) (func() (calls []Call, gap string), error) {
+	_ = os.Remove(pipe) // the last turn's
+	if err := makePipe(pipe); err != nil {
+		return nil, err
+	}
+	keepOpen, err := os.OpenFile(pipe, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	r, err := os.Open(pipe)
+	if err = cmp.Or(err, os.Chmod(pipe, 0o200)); err != nil {
+		keepOpen.Close()
+		return nil, err
+	}
+	var calls []Call
+	var gap string
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer r.Close()
+		calls, gap = parseCalls(io.LimitReader(r, maxCalls))
+		if n, _ := io.Copy(io.Discard, r); n > 0 {
+			gap = cmp.Or(gap, "there were too many calls to record")
+		}
+	}()
+	return func() ([]Call, string) {
+		keepOpen.Close()
+		<-done
+		_ = os.Remove(pipe) // or a check that ran a stub would wait for a reader
+		return calls, gap
+	}, nil
+}
+
+func parseCalls(r io.Reader) (calls []Call, gap string) {
+	in := bufio.NewReader(r)
+	whole := true
+	next := func() string {
+		field, err := in.ReadString(0)
+		whole = whole && err == nil
+		return strings.TrimSuffix(field, "\x00")
+	}
+	for {
+		mark := next()
+		if mark == "" && !whole {
+			return calls, ""
+		}
+		call := Call{Name: next(), Args: []string{}}
+		n, err := strconv.Atoi(next())
+		for ; n > 0 && whole; n-- {
+			call.Args = append(call.Args, next())
+		}
+		if mark != callMark || err != nil || !whole {
+			return calls, "the record of calls is damaged"
+		}
+		calls = append(calls, call)
+	}
+}

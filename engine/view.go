@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sevro-go/sevro/engine/evidence"
+)
+
+// Evidence is what one line of a check can examine: the conversation so far,
+// or under "-turn" its latest turn.
+//
+// It notes each source that is read, so that a result which rests on a partial
+// one is never taken at its word. Its methods return no errors: one that fails
+// returns a zero value and decides the check, whatever the check returns.
+type Evidence struct {
+	trial    *Trial
+	ctx      context.Context
+	shell    *Shell
+	log      func(string)
+	from     int // the index of the first turn in view
+	examined []Source
+	problem  *Result
+}
+
+func (t *Trial) newEvidence(sh *Shell) *Evidence { return &Evidence{trial: t, ctx: t.ctx, shell: sh} }
+
+func builtIn(s Source) bool {
+	return s == AnswerSource || s == WorkspaceSource || s == CallsSource || slices.Contains(HostSources(), s)
+}
+
+func (e *Evidence) turns() []Turn { return e.trial.stage.turns[e.from:] }
+
+// Examine notes that the check rests on a source that it got by other means.
+func (e *Evidence) Examine(s Source) { e.examined = appendNew(e.examined, s) }
+
+// gap says why a source is incomplete, or returns "".
+func (e *Evidence) gap(s Source) string {
+	observed := builtIn(s)
+	for _, turn := range e.turns() {
+		if gap := turn.Gaps[s]; gap != "" {
+			return gap
+		}
+		observed = observed || turn.Observations[s] != nil
+	}
+	if !observed {
+		return "the host did not supply it"
+	}
+	return ""
+}
+
+// Omitted fails the check, under "!" too, for something that the agent left out.
+func (e *Evidence) Omitted(format string, args ...any) {
+	if e.problem == nil {
+		e.problem = &Result{Status: Failed, Firm: true, Detail: fmt.Sprintf(format, args...)}
+	}
+}
+
+// Fault ends the check as an error of the author or the machine, unless err is nil.
+func (e *Evidence) Fault(err error) {
+	if errors.Is(err, errTooSlow) {
+		e.Omitted("%v", err)
+	} else if err != nil && e.problem == nil {
+		e.problem = &Result{Status: Error, Detail: err.Error()}
+	}
+}
+
+// Scripted reports whether the agent is the author's script, not a model.
+func (e *Evidence) Scripted() bool { return e.trial.plan.Agent.Script != nil }
+
+// Spec returns what the case gave the agent.
+func (e *Evidence) Spec() *Spec { return &e.trial.c.Spec }
+
+// Answer returns the latest answer.
+func (e *Evidence) Answer() string {
+	e.Examine(AnswerSource)
+	return e.trial.stage.turns[e.trial.Turns()-1].Answer
+}
+
+// Duration returns how long the agent took.
+func (e *Evidence) Duration() (d time.Duration) {
+	e.Examine(AnswerSource)
+	for _, turn := range e.turns() {
+		d += time.Duration(turn.DurationMS) * time.Millisecond
+	}
+	return d
+}
+
+// Usage returns the agent's usage.
+func (e *Evidence) Usage() Usage {
+	e.Examine(UsageSource)
+	return totalUsage(e.turns())
+}
+
+// Calls returns the agent's calls of stubs and spies, in order.
+func (e *Evidence) Calls() (calls []Call) {
+	e.Examine(CallsSource)
+	for _, turn := range e.turns() {
+		calls = append(calls, turn.Calls...)
+	}
+	return calls
+}
+
+// Observations returns what the host observed under a name, for each turn in which it did.
+func (e *Evidence) Observations(name Source) (values []json.RawMessage) {
+	e.Examine(name)
+	for _, turn := range e.turns() {
+		if value := turn.Observations[name]; value != nil {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// Tools returns the tool calls that the host carried out, for subagents too.
+func (e *Evidence) Tools() iter.Seq[Event] {
+	return e.events(ToolsSource, func(event Event) bool { return event.Type == ToolEvent && !event.Blocked })
+}
+
+// Subagents returns an event for each subagent that ran.
+func (e *Evidence) Subagents() iter.Seq[Event] {
+	return e.events(SubagentsSource, func(event Event) bool { return event.Type == SubagentEvent })
+}
+
+// Transcript returns every event.
+func (e *Evidence) Transcript() iter.Seq[Event] {
+	return e.events(ToolsSource, func(Event) bool { return true })
+}
+
+func (e *Evidence) events(source Source, wanted func(Event) bool) iter.Seq[Event] {
+	e.Examine(source)
+	return func(yield func(Event) bool) {
+		for event := range evidence.Lines[Event](e.trial.folder, transcriptFile) {
+			if event.Turn > e.from && wanted(event) && !yield(event) {
+				return
+			}
+		}
+		e.Fault(e.trial.folder.Err())
+	}
+}
+
+// span returns the workspace before the turns in view, and as the agent left it.
+func (e *Evidence) span() (before, after state) {
+	e.Examine(WorkspaceSource)
+	w := e.trial.work
+	if before, after = w.base, w.turns[len(w.turns)-1].after; e.from > 0 {
+		before = w.turns[e.from].before
+	}
+	return before, after
+}
+
+// Changed returns the files that the agent changed, committed or not.
+func (e *Evidence) Changed() []string {
+	before, after := e.span()
+	paths, err := e.trial.work.changed(e.ctx, before, after)
+	e.Fault(err)
+	return paths
+}
+
+// Diff returns the agent's changes as a patch.
+func (e *Evidence) Diff() string {
+	before, after := e.span()
+	var patch Buffer
+	e.Fault(e.trial.work.patch(e.ctx, &patch, before, after))
+	return patch.String()
+}
+
+// Head returns the commit that the agent found checked out, and the one that it left.
+func (e *Evidence) Head() (found, left string) {
+	before, after := e.span()
+	if after.head == "" && before.head != "" {
+		e.Omitted("the agent left the repository without a HEAD that Git can read")
+	}
+	return before.head, after.head
+}
+
+// Descends reports whether the commit that the agent left descends from the one that it found.
+func (e *Evidence) Descends() bool {
+	found, left := e.Head()
+	if found == left || found == "" || left == "" {
+		return found == left
+	}
+	_, ok, err := e.trial.work.askGit(e.ctx, "merge-base", "--is-ancestor", found, left)
+	e.Fault(err)
+	return ok
+}
+
+// A Buffer collects an answer or other output, and refuses more than MaxAnswer bytes.
+type Buffer struct{ buf strings.Builder }
+
+var errTooLong = fmt.Errorf("more than %d MiB of output", MaxAnswer>>20)
+
+func (b *Buffer) Write(p []byte) (int, error) {
+	if b.buf.Len()+len(p) > MaxAnswer {
+		return 0, errTooLong
+	}
+	return b.buf.Write(p)
+}
+
+func (b *Buffer) String() string { return b.buf.String() }

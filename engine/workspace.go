@@ -1,0 +1,214 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sevro-go/sevro/engine/internal/tree"
+	"github.com/sevro-go/sevro/engine/sandbox"
+)
+
+// A state is the workspace at one moment.
+type state struct {
+	files tree.Tree
+	head  string // empty if the repository has none
+}
+
+// A workspace follows the agent's working directory through a trial.
+type workspace struct {
+	site *site
+	git  *Shell // Git touches the repository only from inside
+
+	now     tree.Tree // as the agent last left it, or will next find it
+	unsaved bool      // set-up has run since now was taken
+	soiled  bool      // checks have run since
+
+	mounts []string // the folders of mounted skills
+
+	known state // the latest state whose HEAD is known
+	base  state // what the agent's changes are measured against
+	turns []struct{ before, after state }
+}
+
+func (w *workspace) dir() string { return w.site.path(workDir) }
+
+func (w *workspace) save() (err error) {
+	if err := cmp.Or(os.Chmod(w.dir(), 0o755), os.MkdirAll(w.site.path(storeDir), 0o700)); err != nil {
+		return err
+	}
+	files, err := tree.Scan(w.dir(), w.now, w.site.path(storeDir))
+	if err != nil {
+		return fmt.Errorf("recording the workspace: %w", err)
+	}
+	w.now, w.unsaved = files, false
+	return nil
+}
+
+// forChecks makes sure that what checks write can be undone.
+func (w *workspace) forChecks() error {
+	if w.soiled = true; w.unsaved {
+		return w.save()
+	}
+	return nil
+}
+
+// forAgent undoes what checks wrote.
+func (w *workspace) forAgent() error {
+	if !w.soiled {
+		return nil
+	}
+	have, err := tree.Scan(w.dir(), w.now, "")
+	if err = cmp.Or(err, os.Chmod(w.dir(), 0o755)); err == nil {
+		have, err = w.now.Write(w.dir(), have)
+	}
+	if err != nil {
+		return fmt.Errorf("undoing what the checks wrote: %w", err)
+	}
+	w.now, w.soiled = have, false
+	return nil
+}
+
+func (w *workspace) beginTurn(ctx context.Context) error {
+	if w.unsaved {
+		if err := w.save(); err != nil {
+			return err
+		}
+	}
+	before, err := w.state(ctx)
+	if len(w.turns) == 0 {
+		w.base = before
+	} else {
+		w.rebase(w.turns[len(w.turns)-1].after, before)
+	}
+	w.turns = append(w.turns, struct{ before, after state }{before, before})
+	return err
+}
+
+func (w *workspace) endTurn(ctx context.Context) (head string, err error) {
+	if err := w.save(); err != nil {
+		return "", err
+	}
+	after, err := w.state(ctx)
+	w.turns[len(w.turns)-1].after = after
+	return after.head, err
+}
+
+// rebase keeps what set-up did between two turns from counting as the agent's work.
+func (w *workspace) rebase(left, found state) {
+	agents := tree.Changed(w.base.files, left.files)
+	w.base.files = maps.Clone(w.base.files)
+	for _, name := range tree.Changed(left.files, found.files) {
+		if _, theirs := slices.BinarySearch(agents, name); theirs {
+			continue
+		}
+		delete(w.base.files, name)
+		for ; name != "."; name = path.Dir(name) {
+			if e, ok := found.files[name]; ok {
+				w.base.files[name] = e
+			}
+		}
+	}
+	if w.base.head == left.head {
+		w.base.head = found.head
+	}
+}
+
+func inGit(name string) bool { return name == ".git" || strings.HasPrefix(name, ".git/") }
+
+// state asks Git for HEAD only if the repository has changed.
+func (w *workspace) state(ctx context.Context) (state, error) {
+	s := state{w.now, w.known.head}
+	if slices.ContainsFunc(tree.Changed(w.known.files, w.now), func(name string) bool { return inGit(name) && name != excludeFile }) {
+		out, ok, err := w.askGit(ctx, "rev-parse", "--verify", "--quiet", "HEAD^{commit}")
+		if s.head = ""; err != nil {
+			return s, err
+		} else if ok {
+			s.head = out
+		}
+	}
+	w.known = s
+	return s, nil
+}
+
+var errGitHangs = errors.New("git does not answer")
+
+// askGit reports a repository that is broken, or that blocks Git, as not ok.
+func (w *workspace) askGit(ctx context.Context, args ...string) (out string, ok bool, err error) {
+	for name, e := range w.now {
+		if inGit(name) && e.Mode&fs.ModeNamedPipe != 0 {
+			return "", false, nil
+		}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errGitHangs)
+	defer cancel()
+	var stdout Buffer
+	exit, err := w.git.run(ctx, sandbox.Cmd{
+		Args:   append([]string{"git", "--git-dir=.git", "--no-replace-objects", "-c", "core.fsmonitor=false", "-c", "core.commitGraph=false"}, args...),
+		Env:    []string{"PATH=" + w.site.runner.path, "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_GRAFT_FILE=" + os.DevNull, "GIT_NO_LAZY_FETCH=1"},
+		Stdout: &stdout,
+	})
+	if errors.Is(err, errGitHangs) {
+		return "", false, nil
+	}
+	return strings.TrimSpace(stdout.String()), exit == 0, err
+}
+
+const excludeFile = ".git/info/exclude"
+
+// mount puts skills where the host looks, and hides them from Git.
+func (w *workspace) mount(mounts []Mount, skillDir string) error {
+	var exclude strings.Builder
+	for _, m := range mounts {
+		if m.Plugin {
+			continue
+		}
+		name := path.Join(skillDir, m.Name)
+		err := w.noLinks(name)
+		if err == nil {
+			err = m.write(filepath.Join(w.dir(), name))
+		}
+		if errors.Is(err, fs.ErrExist) {
+			return fmt.Errorf("cannot mount %s: the fixture already has %s", m.Name, name)
+		} else if err != nil {
+			return fmt.Errorf("cannot mount %s: %w", m.Name, err)
+		}
+		w.mounts = append(w.mounts, name)
+		fmt.Fprintf(&exclude, "\n/%s/\n", name)
+	}
+	if exclude.Len() == 0 {
+		return nil
+	}
+	w.unsaved = true
+	file := filepath.Join(w.dir(), excludeFile)
+	if err := w.noLinks(excludeFile); err != nil {
+		return err
+	}
+	if _, err := os.Stat(filepath.Join(w.dir(), ".git", "HEAD")); err != nil {
+		return nil //nolint:nilerr // set-up removed the repository, so there is no Git to hide from
+	}
+	old, _ := os.ReadFile(file) // there may be none
+	return cmp.Or(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, append(old, exclude.String()...), 0o644))
+}
+
+func (w *workspace) noLinks(name string) error {
+	for ; name != "."; name = path.Dir(name) {
+		if info, err := os.Lstat(filepath.Join(w.dir(), name)); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+			return fmt.Errorf("%s in the fixture is a link or a special file", name)
+		}
+	}
+	return nil
+}
+
+func (w *workspace) mounted(name string) bool {
+	return slices.ContainsFunc(w.mounts, func(dir string) bool { return sandbox.Within(dir, name) })
+}
