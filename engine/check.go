@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sevro-go/sevro/engine/text"
@@ -154,6 +155,7 @@ func (t *Trial) grade(c Check, e *Evidence, limit time.Duration) *line {
 		t.admit(l)
 	}
 	l.result = l.result.negated(c.Negated)
+	l.result.Detail = e.shell.Show(l.result.Detail)
 	return l
 }
 
@@ -244,3 +246,6 @@ func appendNew[T comparable](list []T, v T) []T {
 	}
 	return append(list, v)
 }
+
+// SameName reports whether two names of a check differ in nothing but spacing.
+func SameName(a, b string) bool { return slices.Equal(strings.Fields(a), strings.Fields(b)) }

@@ -3,13 +3,17 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/kballard/go-shellquote"
 
+	"github.com/sevro-go/sevro/engine/fixture"
 	"github.com/sevro-go/sevro/engine/gateway"
+	"github.com/sevro-go/sevro/engine/internal/tree"
 	"github.com/sevro-go/sevro/engine/sandbox"
 )
 
@@ -129,7 +133,7 @@ func (e *Evidence) ReadFile(name string) string {
 	if box == nil {
 		return ""
 	}
-	data, err := box.ReadFile(e.ctx, e.shell.Abs(name))
+	data, err := box.ReadFile(e.ctx, e.shell.Abs(name), e.shell.Fenced()...)
 	e.boxFailed(err)
 	return string(data)
 }
@@ -165,4 +169,27 @@ func (e *Evidence) Chdir(dir string) {
 	if e.problem == nil {
 		e.shell.dir = e.shell.Abs(dir)
 	}
+}
+
+// Export writes to the new folder dir what code outside the sandbox can safely
+// read: the plain files that the agent left, none of them executable, and the
+// private files. It returns the paths by the variables that stand for them.
+func (e *Evidence) Export(dir string) map[string]string {
+	_, left := e.span()
+	plain := tree.Tree{}
+	for name, entry := range left.files {
+		if entry.Mode.IsDir() {
+			entry.Mode = fs.ModeDir | 0o755
+		} else if entry.Mode.IsRegular() {
+			entry.Mode = 0o644
+		}
+		if entry.Mode&^fs.ModeDir == entry.Mode.Perm() && !slices.Contains(strings.Split(name, "/"), ".git") {
+			plain[name] = entry
+		}
+	}
+	paths := map[string]string{"WORK": filepath.Join(dir, workDir), "CASE": filepath.Join(dir, caseDir), "ANSWER": filepath.Join(dir, "answer")}
+	e.Fault(fixture.Files{"answer": e.Answer()}.Write(dir))
+	e.Fault(copyTree(plain, paths["WORK"]))
+	e.Fault(e.Spec().Private.Write(paths["CASE"]))
+	return paths
 }

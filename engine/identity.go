@@ -70,7 +70,7 @@ func (p *Prepared) Identity(agent Agent, trials int, threshold Threshold) Identi
 func (p *Prepared) taskDigest() string {
 	spec := p.Spec
 	// The fixture's HEAD stands for its history, wherever that came from.
-	spec.Private, spec.Timeout, spec.Fixture.Repo, spec.Fixture.Rev = nil, spec.timeout(), "", p.template.head
+	spec.Private, spec.Timeout, spec.Fixture.Repo, spec.Fixture.Rev = nil, spec.TurnLimit(), "", p.template.head
 	return digest(struct {
 		Spec  Spec
 		Lines []string

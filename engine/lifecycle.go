@@ -65,6 +65,8 @@ type TrialPlan struct {
 	Agent  Agent
 	Number int
 	Dir    string
+	// Body, if set, is run in place of the case's.
+	Body func(*Trial)
 	// Keep says whether the workspace is worth a look.
 	Keep func(Record) bool
 	// Frugal leaves out the review, and the judge once a check has failed.
@@ -133,7 +135,11 @@ func (t *Trial) runBody() (err error) {
 			t.Break(fmt.Errorf("panic: %v\n%s", p, debug.Stack()))
 		}
 	}()
-	if t.c.Body(t); t.Turns() == 0 {
+	body := t.plan.Body
+	if body == nil {
+		body = t.c.Body
+	}
+	if body(t); t.Turns() == 0 {
 		return because(CauseSetup, errors.New("the case gives the agent no turn"))
 	}
 	return nil

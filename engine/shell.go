@@ -41,6 +41,15 @@ func (sh *Shell) Env() map[string]string { return maps.Clone(sh.env) }
 // Dir returns the working directory, as the sandbox sees it.
 func (sh *Shell) Dir() string { return sh.dir }
 
+// Fenced returns the folders that the agent wrote to. A link in them could pass
+// one of the checks' own files off as the agent's.
+func (sh *Shell) Fenced() []string {
+	if sh.role != checksRole {
+		return nil
+	}
+	return []string{sh.env["WORK"], sh.env["AGENT_HOME"]}
+}
+
 // Abs resolves a path against the working directory.
 func (sh *Shell) Abs(name string) string {
 	if path.IsAbs(name) {

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/sevro-go/sevro/engine/fixture"
+	"github.com/sevro-go/sevro/engine/sandbox"
 	"github.com/sevro-go/sevro/engine/steps"
 	"github.com/sevro-go/sevro/engine/text"
 )
@@ -97,7 +99,8 @@ func (n Network) allows(target string) bool {
 	})
 }
 
-func (s *Spec) timeout() time.Duration { return cmp.Or(s.Timeout, 20*time.Minute) }
+// TurnLimit returns the time that each turn may take.
+func (s *Spec) TurnLimit() time.Duration { return cmp.Or(s.Timeout, 20*time.Minute) }
 
 // Recorded returns the programs whose calls are recorded: stubs and spies.
 func (s *Spec) Recorded() []string {
@@ -190,4 +193,23 @@ func (s *Spec) CheckScript(script steps.Script, wrong bool) error {
 		errs = append(errs, fmt.Errorf("%s: fails belongs in a wrong agent", script.Fails[0].At))
 	}
 	return errors.Join(errs...)
+}
+
+// FindRepo returns the real path of a repository that may be relative to dir.
+// It refuses one that holds the eval, since the agent would get the checks.
+func FindRepo(dir, repo, eval string) (string, error) {
+	path := repo
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	path, errRepo := filepath.Abs(path)
+	eval, errEval := filepath.Abs(eval)
+	switch real := realPaths(path, eval); {
+	case len(real) < 2:
+		return "", cmp.Or(errRepo, errEval, fmt.Errorf("there is no repository at %s", repo))
+	case sandbox.Within(strings.TrimSuffix(real[0], "/.git"), real[1]):
+		return "", fmt.Errorf("the repository %s holds this eval, so the agent could read its checks", repo)
+	default:
+		return real[0], nil
+	}
 }

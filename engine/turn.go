@@ -107,7 +107,7 @@ var errTimeout = errors.New("the agent ran out of time")
 
 // play runs one turn, and adds it to s.turns however it ends.
 func (s *Stage) play(ctx context.Context, p Prompt) error {
-	limit := s.Spec.timeout()
+	limit := s.Spec.TurnLimit()
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, errTimeout)
 	defer cancel()
 	ctx, abort := context.WithCancelCause(ctx)

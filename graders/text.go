@@ -13,6 +13,9 @@ type Input struct {
 	read func(*engine.Evidence) string
 }
 
+// Read returns the text.
+func (in Input) Read(e *engine.Evidence) string { return in.read(e) }
+
 // TheAnswer is the latest answer.
 func TheAnswer() Input { return Input{"the agent's answer", (*engine.Evidence).Answer} }
 

@@ -9,10 +9,11 @@ import (
 	"github.com/sevro-go/sevro/hosts/internal/scripted"
 )
 
-// Options say how a built-in host reaches its model.
+// Options say where a built-in host runs, and how it reaches its model.
 type Options struct {
-	Login    bool // with the CLI's own login, not an API key
-	Scripted bool // not at all: it plays each stage's script
+	Project  string // the module's root
+	Login    bool   // with the CLI's own login, not an API key
+	Scripted bool   // not at all: it plays each stage's script
 }
 
 // New returns a new built-in host for one route, or nil if none has that name.
@@ -23,7 +24,7 @@ func New(name string, o Options) engine.Host {
 	case "codex":
 		return &codex.Host{Login: o.Login, Scripted: o.Scripted}
 	case "exec":
-		return new(program.Host)
+		return &program.Host{Project: o.Project}
 	}
 	return nil
 }

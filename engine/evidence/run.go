@@ -152,3 +152,16 @@ func Path(test string) string {
 	}
 	return filepath.Join(parts...)
 }
+
+// Halt tells the run's other processes that there is no point in going on.
+func (r *Run) Halt(why string) {
+	_ = WriteJSON(filepath.Join(r.dir, "halted.json"), why) // without it they find out for themselves
+}
+
+// Halted returns what any process gave to Halt, or "".
+func (r *Run) Halted() (why string) {
+	if data, err := os.ReadFile(filepath.Join(r.dir, "halted.json")); err == nil && json.Unmarshal(data, &why) == nil {
+		return why
+	}
+	return ""
+}

@@ -182,10 +182,9 @@ func (b *Box) Listen(ctx context.Context) (net.Listener, error) {
 	return net.FileListener(f)
 }
 
-// ReadFile reads a regular file as the box sees it. A file that is missing,
-// special or larger than MaxFile gives a *StartError.
-func (b *Box) ReadFile(ctx context.Context, path string) ([]byte, error) {
-	resp, _, err := b.ask(ctx, request{Op: opRead, Args: []string{path}})
+// ReadFile reads a regular file as the box sees it. One that is Unreadable gives a *StartError.
+func (b *Box) ReadFile(ctx context.Context, path string, fenced ...string) ([]byte, error) {
+	resp, _, err := b.ask(ctx, request{Op: opRead, Args: append([]string{path}, fenced...)})
 	return resp.Data, err
 }
 

@@ -23,7 +23,7 @@ func (*Box) Run(context.Context, Cmd) (int, error) { return 0, unsupported() }
 func (*Box) Listen(context.Context) (net.Listener, error) { return nil, unsupported() }
 
 // ReadFile fails on Windows.
-func (*Box) ReadFile(context.Context, string) ([]byte, error) { return nil, unsupported() }
+func (*Box) ReadFile(context.Context, string, ...string) ([]byte, error) { return nil, unsupported() }
 
 // Call fails on Windows.
 func (*Box) Call(context.Context, []byte) ([]byte, error) { return nil, unsupported() }
@@ -32,4 +32,4 @@ func (*Box) Call(context.Context, []byte) ([]byte, error) { return nil, unsuppor
 func Provide(string, func([]byte) []byte) {}
 
 // Unreadable refuses every file on Windows.
-func Unreadable(string) string { return unsupported().Error() }
+func Unreadable(string, []string) string { return unsupported().Error() }

@@ -91,7 +91,7 @@ func (s *supervisor) answer(req request) {
 			files = append(files, f)
 		}
 	case opRead:
-		if resp.Problem = Unreadable(req.Args[0]); resp.Problem == "" {
+		if resp.Problem = Unreadable(req.Args[0], req.Args[1:]); resp.Problem == "" {
 			resp.Data, err = os.ReadFile(req.Args[0])
 		}
 	default:
@@ -200,9 +200,14 @@ func (s *supervisor) interrupt() {
 	})
 }
 
-// Unreadable says why a check cannot read a file, or returns "". It is for
-// code that runs inside a box.
-func Unreadable(path string) string {
+// Unreadable says why a check cannot read a file, or returns "". A path in one
+// of the fenced folders must not lead out of it. It is for code that runs inside a box.
+func Unreadable(path string, fenced []string) string {
+	for _, dir := range fenced {
+		if real, err := filepath.EvalSymlinks(path); err == nil && Within(dir, path) && !Within(dir, real) {
+			return "a link to " + real + ", which is outside its folder"
+		}
+	}
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err.Error()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 
 	"github.com/sevro-go/sevro/engine"
@@ -18,6 +19,8 @@ import (
 
 // A Host serves one route, whose model is the program.
 type Host struct {
+	Project string // where a relative path starts, if it names nothing in the package's folder
+
 	program   string
 	upstreams []gateway.Upstream
 }
@@ -28,7 +31,10 @@ func (h *Host) Describe(_ context.Context, route engine.Route) (p engine.Profile
 		return p, errors.New("want exec:PROGRAM, with no effort")
 	}
 	if h.program, err = cli.Find(route.Model); err != nil {
-		return p, fmt.Errorf("%w (a relative path starts at the package's folder)", err)
+		if h.program, _ = cli.Find(filepath.Join(h.Project, route.Model)); h.program == "" {
+			return p, err
+		}
+		err = nil
 	}
 	anthropic, errA := claude.KeyService()
 	openai, errO := codex.KeyService()

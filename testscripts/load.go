@@ -1,0 +1,131 @@
+// Package testscripts turns .txtar scenarios into cases.
+//
+// testscript splits and expands each line, evaluates its conditions, and runs
+// its own file commands, those inside the sandbox. The language is described in
+// docs/scenarios.md.
+package testscripts
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/sevro-go/sevro/engine"
+	"github.com/sevro-go/sevro/engine/text"
+)
+
+// Options are what lint needs to know about the run.
+type Options struct {
+	Commands map[string]func(ts *testscript.TestScript, neg bool, args []string)
+	Replace  map[string]engine.Grader
+	Hosts    []string // that [host:NAME] may name
+	Env      []string // variables that the runtime policy sets
+	NoJudge  bool     // the run is live, and has no judge
+}
+
+const (
+	suffix     = ".txtar"
+	sharedFile = "_shared" + suffix
+)
+
+type loader struct {
+	Options
+	commands map[string]command
+	settings map[string]setting
+	loaded   map[[2]string][]engine.Mount
+	cases    []*engine.Case
+	errs     []error
+}
+
+// Load reads and lints every scenario below dir. If any has a problem it returns
+// no case, and an error with a line "FILE:LINE: problem" for each.
+func Load(dir string, o Options) ([]*engine.Case, error) {
+	l := newLoader(o)
+	if l.folder(dir, "", nil); len(l.cases) == 0 && len(l.errs) == 0 {
+		return nil, fmt.Errorf("no %s scenario below %s", suffix, dir)
+	}
+	// A fault in a shared file is found once for each scenario.
+	seen := map[string]bool{}
+	errs := slices.DeleteFunc(l.errs, func(err error) bool {
+		again := seen[err.Error()]
+		seen[err.Error()] = true
+		return again
+	})
+	if len(errs) > 0 {
+		return nil, errors.Join(errs...)
+	}
+	return l.cases, nil
+}
+
+func newLoader(o Options) *loader {
+	l := &loader{Options: o, commands: shellCommands(), settings: settings(), loaded: map[[2]string][]engine.Mount{}}
+	maps.Copy(l.commands, graderCommands())
+	for _, name := range text.Keys(o.Commands) {
+		_, isCommand := l.commands[name]
+		if _, isSetting := l.settings[name]; isCommand || isSetting || name == "setup" || name == "observe" {
+			l.fail(fmt.Errorf("the custom command %q has the name of a built-in one", name))
+		}
+		l.commands[name] = customCommand(o.Commands[name])
+	}
+	return l
+}
+
+func (l *loader) fail(err error) {
+	if err != nil {
+		l.errs = append(l.errs, err)
+	}
+}
+
+// maxDepth stops a loop of links.
+const maxDepth = 32
+
+func (l *loader) folder(dir, prefix string, shared []*archive) {
+	entries, err := os.ReadDir(dir)
+	if strings.Count(prefix, "/") > maxDepth {
+		err = fmt.Errorf("%s is nested too deeply: is there a loop of links?", dir)
+	}
+	if err != nil {
+		l.fail(err)
+		return
+	}
+	isShared := func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), sharedFile) }
+	if i := slices.IndexFunc(entries, isShared); i >= 0 {
+		a, err := readArchive(filepath.Join(dir, entries[i].Name()))
+		if l.fail(err); err != nil {
+			return
+		}
+		shared = append(slices.Clip(shared), a)
+	}
+	for _, e := range entries {
+		name, ext := filepath.Join(dir, e.Name()), filepath.Ext(e.Name())
+		switch info, err := os.Stat(name); {
+		case strings.HasPrefix(e.Name(), ".") || isShared(e): // editors leave hidden files beside the real ones
+		case err == nil && info.IsDir():
+			l.folder(name, prefix+e.Name()+"/", shared)
+		case strings.EqualFold(ext, suffix):
+			a, err := readArchive(name)
+			if l.fail(err); err == nil {
+				l.scenario(prefix+strings.TrimSuffix(e.Name(), ext), name, append(slices.Clip(shared), a))
+			}
+		case strings.HasSuffix(strings.ToLower(name), suffix+".txt"):
+			l.fail(fmt.Errorf("%s: a scenario's name must end with %s", name, suffix))
+		}
+	}
+}
+
+// mounts reads each folder once, however many scenarios mount it.
+func (l *loader) mounts(dir, glob string) (mounts []engine.Mount, err error) {
+	key := [2]string{dir, glob}
+	if mounts = l.loaded[key]; mounts == nil {
+		mounts, err = engine.LoadMounts(dir, glob)
+		l.loaded[key] = mounts
+	}
+	return mounts, err
+}
