@@ -1,0 +1,139 @@
+package sevrotest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sevro-go/sevro/engine"
+	"github.com/sevro-go/sevro/engine/steps"
+	"github.com/sevro-go/sevro/engine/text"
+)
+
+// The scripted arms.
+const (
+	referenceArm = "reference"
+	idleArm      = "idle"
+	wrongArm     = "wrong-" // and its name
+)
+
+// An arm is one agent's trials of one case.
+type arm struct {
+	name      string
+	agent     engine.Agent
+	trials    int
+	threshold engine.Threshold
+	mustFail  bool
+	skip      string // why it does not run
+}
+
+func (s *suite) arms(c *engine.Case) (arms []*arm) {
+	if len(s.routes) == 0 {
+		names := []string{referenceArm, idleArm}
+		if c.AllowIdle {
+			names = names[:1]
+		}
+		for _, name := range text.Keys(c.Wrong) {
+			names = append(names, wrongArm+name)
+		}
+		for _, name := range names {
+			agent := s.proc.scripted
+			agent.Route.Model = name
+			arms = append(arms, scriptedArm(c, name, agent))
+		}
+	}
+	for _, agent := range s.proc.agents {
+		name := armName(agent.Route, s.routes)
+		if isScripted(agent.Route) {
+			arms = append(arms, scriptedArm(c, name, agent))
+		} else {
+			arms = append(arms, &arm{name: name, agent: agent, trials: cmp.Or(s.trials, c.Trials, 3), threshold: *cmp.Or(s.threshold, &c.Threshold)})
+		}
+	}
+	return arms
+}
+
+// armName says as little as tells a route from the others.
+func armName(route engine.Route, all []engine.Route) string {
+	name := engine.Route{Host: route.Host}
+	for _, other := range all {
+		if other.Host == route.Host && other.Model != route.Model {
+			name.Model = route.Model
+		} else if other.Host == route.Host && other.Effort != route.Effort {
+			name.Effort = route.Effort
+		}
+	}
+	return strings.NewReplacer("%", "%25", "/", "%2F").Replace(name.String())
+}
+
+// scriptedArm plays the script that the agent's route names.
+func scriptedArm(c *engine.Case, name string, agent engine.Agent) *arm {
+	model := agent.Route.Model
+	a := &arm{name: name, agent: agent, trials: 1, mustFail: model != referenceArm}
+	wrong, isWrong := c.Wrong[strings.TrimPrefix(model, wrongArm)]
+	switch {
+	case model == referenceArm && c.Reference != nil:
+		a.agent.Script = c.Reference
+	case model == idleArm && !c.AllowIdle:
+		a.agent.Script = new(steps.Script)
+	case strings.HasPrefix(model, wrongArm) && isWrong:
+		a.agent.Script = &wrong
+	default:
+		a.agent.Script, a.skip = new(steps.Script), fmt.Sprintf("the case has no %s agent", model)
+	}
+	return a
+}
+
+// An outcome is what a trial or an arm means for its Go test.
+type outcome int
+
+const (
+	pass outcome = iota
+	skip
+	fail
+)
+
+// outcome says what one record means, apart from the arm's other trials, and
+// what has to be said besides its failures.
+func (a *arm) outcome(r engine.Record) (outcome, string) {
+	leftOut := slices.ContainsFunc(r.Checks, func(c engine.CheckRecord) bool { return c.LeftOut })
+	switch {
+	case r.Cause == engine.CauseDry || r.Cause == engine.CauseSkipped || r.Cause == engine.CauseCancelled && (r.Verdict != engine.VerdictFailed || a.mustFail):
+		return skip, r.Reason
+	case r.Execution == engine.ExecutionCompleted && r.Grading == engine.GradingNotRequested:
+		return skip, r.Reason
+	case r.Verdict == engine.VerdictPassed && !a.mustFail:
+		return pass, ""
+	case r.Verdict == engine.VerdictPassed && leftOut:
+		return skip, "only a check that scripted agents leave out could fail this one; SEVRO_JUDGE has them judged"
+	case r.Verdict == engine.VerdictPassed && a.agent.Route.Model == idleArm:
+		return fail, "an agent that does nothing passes every check: add one that it fails, or allow idle"
+	case r.Verdict == engine.VerdictPassed:
+		return fail, "this wrong agent passes every check"
+	case r.Verdict == engine.VerdictFailed && a.mustFail:
+		return a.failsAsNamed(r)
+	}
+	return fail, ""
+}
+
+func (a *arm) failsAsNamed(r engine.Record) (outcome, string) {
+	result, why := pass, ""
+	for _, want := range a.agent.Script.Fails {
+		var names []string
+		var failed, leftOut bool
+		for _, c := range r.Checks {
+			if names = append(names, c.Name); engine.SameName(c.Name, want.Text) {
+				failed, leftOut = failed || c.Status == engine.Failed, leftOut || c.LeftOut
+			}
+		}
+		switch {
+		case failed:
+		case leftOut:
+			result, why = skip, fmt.Sprintf("%s: scripted agents leave out a line of %q", want.At, want.Text)
+		default:
+			return fail, fmt.Sprintf("%s: this wrong agent should fail %q, but does not; the checks are %q", want.At, want.Text, names)
+		}
+	}
+	return result, why
+}
