@@ -85,6 +85,9 @@ func (a *armRun) trial(t *testing.T, n int, release func()) {
 	for _, note := range record.Notes {
 		s.print(t, s.site, note)
 	}
+	if record.Review != nil {
+		s.print(t, s.site, describeReview(record.Review))
+	}
 	switch {
 	case repeated:
 		s.print(t, s.site, errHalted.Error())
