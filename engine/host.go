@@ -29,7 +29,7 @@ type Conversation interface {
 // ErrRefused says that the model declined the task.
 var ErrRefused = errors.New("the agent refused")
 
-// ErrNoCredentials, from Describe, stops any run but a dry one. The profile must still be filled in.
+// ErrNoCredentials is for Describe to wrap. It stops any run but a dry one. The profile must still be filled in.
 var ErrNoCredentials = errors.New("no credentials")
 
 // A Profile says what a host needs and can do. A case that asks for more is refused.

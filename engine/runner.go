@@ -124,11 +124,11 @@ func (r *Runner) openSandbox(ctx context.Context) error {
 	return err
 }
 
-func realPaths(paths ...string) (real []string) {
+func realPaths(paths ...string) (resolved []string) {
 	for _, path := range paths {
 		if r, err := filepath.EvalSymlinks(path); err == nil && filepath.IsAbs(r) {
-			real = append(real, r)
+			resolved = append(resolved, r)
 		}
 	}
-	return real
+	return resolved
 }

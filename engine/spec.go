@@ -204,12 +204,12 @@ func FindRepo(dir, repo, eval string) (string, error) {
 	}
 	path, errRepo := filepath.Abs(path)
 	eval, errEval := filepath.Abs(eval)
-	switch real := realPaths(path, eval); {
-	case len(real) < 2:
+	switch resolved := realPaths(path, eval); {
+	case len(resolved) < 2:
 		return "", cmp.Or(errRepo, errEval, fmt.Errorf("there is no repository at %s", repo))
-	case sandbox.Within(strings.TrimSuffix(real[0], "/.git"), real[1]):
+	case sandbox.Within(strings.TrimSuffix(resolved[0], "/.git"), resolved[1]):
 		return "", fmt.Errorf("the repository %s holds this eval, so the agent could read its checks", repo)
 	default:
-		return real[0], nil
+		return resolved[0], nil
 	}
 }

@@ -129,8 +129,12 @@ const notFound = 127
 func (s *Stage) emit(e Event) {
 	e.Turn = s.number
 	evidence.AppendLine(s.folder, s.prefix+transcriptFile, e)
-	if s.Script != nil && e.Kind == ShellTool && e.Exit == notFound && s.abort != nil {
+	switch {
+	case s.Script == nil || e.Kind != ShellTool || s.abort == nil:
+	case e.Exit == notFound:
 		s.abort(fmt.Errorf("the step `run %s` needs a program that was not found: %s", e.Input, strings.TrimSpace(e.Result)))
+	case e.Blocked && !slices.Contains(s.Spec.Deny, ShellTool):
+		s.abort(fmt.Errorf("%s would not carry out the step `run %s`: %s", s.Route.Host, e.Input, e.Result))
 	}
 }
 
@@ -172,13 +176,14 @@ func (s *Stage) gap(source Source, why string) {
 type Traffic struct {
 	Requests  int      // that a model accepted
 	Subagents []string // the identifiers of those that made any
+	Results   []string // the keys of the tool results that reached a model
 }
 
 // Traffic returns what the gateway has seen so far.
 func (s *Stage) Traffic() Traffic {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Traffic{s.traffic.requests, slices.Clone(s.traffic.active)}
+	return Traffic{s.traffic.requests, slices.Clone(s.traffic.active), slices.Clone(s.traffic.results)}
 }
 
 // Advertised says how the host has listed a skill for the model so far.

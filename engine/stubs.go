@@ -27,15 +27,15 @@ const (
 func writeStubs(spec *Spec, agent *Shell) error {
 	files := fixture.Files{}
 	for _, name := range spec.Recorded() {
-		real := fmt.Sprintf(`"$(PATH=%s; command -v %s || echo %[2]s-is-not-installed)"`, shellquote.Join(agent.env["PATH"]), name)
+		program := fmt.Sprintf(`"$(PATH=%s; command -v %s || echo %[2]s-is-not-installed)"`, shellquote.Join(agent.env["PATH"]), name)
 		if stub, ok := spec.Stubs[name]; ok {
 			if !strings.HasPrefix(stub, "#!") {
 				stub = "#!/bin/sh\n" + stub
 			}
-			files["stubs/"+name], real = stub, shellquote.Join(agent.kit+"/stubs/"+name)
+			files["stubs/"+name], program = stub, shellquote.Join(agent.kit+"/stubs/"+name)
 		}
 		files["bin/"+name] = fmt.Sprintf("#!/bin/sh\nprintf '%%s\\0' %s %s $# \"$@\" >>%s\nexec %s \"$@\"\n",
-			callMark, name, shellquote.Join(agent.kit+"/"+callPipe), real)
+			callMark, name, shellquote.Join(agent.kit+"/"+callPipe), program)
 	}
 	return files.Write(agent.site.path(kitDir))
 }

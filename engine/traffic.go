@@ -23,6 +23,7 @@ type traffic struct {
 	requests  int
 	mainAsked bool
 	active    []string
+	results   []string
 	fault     string // of the latest attempt of the main agent
 }
 
@@ -75,6 +76,11 @@ func (w witness) Delivered(r gateway.Request, undecoded error) {
 	if r.Class == gateway.Side {
 		return
 	}
+	var scope string
+	if r.Class == gateway.Subagent && r.Agent == "" {
+		r.Agent = fmt.Sprint("unnamed-", w.number)
+		scope = r.Agent
+	}
 	if r.Class == gateway.Subagent && !slices.Contains(t.active, r.Agent) {
 		if t.active = append(t.active, r.Agent); !t.agents[r.Agent] {
 			t.agents[r.Agent] = true
@@ -82,9 +88,11 @@ func (w witness) Delivered(r gateway.Request, undecoded error) {
 		}
 	}
 	for _, text := range r.Texts {
-		if sum := sha256.Sum256([]byte(text.Key + "\x00" + text.Text)); !t.texts[sum] {
+		if sum := sha256.Sum256([]byte(scope + text.Key + "\x00" + text.Text)); !t.texts[sum] {
 			t.keys[text.Key], t.texts[sum] = true, true
-			w.deliver(r.Agent, text)
+			if w.deliver(r.Agent, text); text.Via == gateway.Result {
+				t.results = append(t.results, text.Key)
+			}
 		}
 	}
 	t.mainAsked = t.mainAsked || r.Class == gateway.Main

@@ -155,7 +155,7 @@ func (s *Stage) begin(p Prompt, abort context.CancelCauseFunc) {
 	s.number, s.abort = s.number+1, abort
 	s.turn = &Turn{Prompt: p.Text, Skill: p.Skill, Gaps: map[Source]string{}, Observations: map[Source]json.RawMessage{}}
 	t := &s.traffic
-	t.requests, t.mainAsked, t.active, t.fault = 0, false, nil, ""
+	t.requests, t.mainAsked, t.active, t.results, t.fault = 0, false, nil, nil, ""
 	s.emit(Event{Type: PromptEvent, Text: p.Text})
 }
 

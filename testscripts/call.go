@@ -61,7 +61,7 @@ func newCall(words []string, table map[string]command) (*call, error) {
 	}
 	switch kind := c.cmd.kind; {
 	case c.neg && kind < assertion:
-		return nil, fmt.Errorf("%s asserts nothing, so it takes no !", c.name)
+		return nil, fmt.Errorf("%s asserts nothing, so ! cannot come before it", c.name)
 	case c.watch && (kind < assertion || c.setup):
 		return nil, errors.New("observe takes a check")
 	case c.setup && kind != action && kind != assertion:

@@ -83,7 +83,7 @@ func (c *call) checkFileArgs() error {
 	switch {
 	case c.name == "grep":
 		if len(args) == 3 && (!countFlag.MatchString(args[0]) || c.neg) {
-			return errors.New("grep takes only -count=N, with N from 1 and without !")
+			return errors.New("grep takes only -count=N, with N from 1 and no ! before it")
 		}
 		_, err := regexp.Compile(args[len(args)-2])
 		return err

@@ -70,11 +70,11 @@ func (s *Sandbox) bubblewrap(p Plan) []string {
 		mounts = slices.Delete(slices.Clone(mounts), i, i+1)
 	}
 	for _, r := range s.view {
-		switch real, _ := filepath.EvalSymlinks(r.path); {
+		switch resolved, _ := filepath.EvalSymlinks(r.path); {
 		case !r.open:
 			hide(r.path, r.path)
-		case real != r.path && real != "":
-			args = append(args, "--symlink", real, r.path)
+		case resolved != r.path && resolved != "":
+			args = append(args, "--symlink", resolved, r.path)
 		default:
 			args = append(args, "--ro-bind", r.path, r.path)
 		}

@@ -25,7 +25,7 @@ func (s *Sandbox) landlock(p Plan) *landlockRules {
 		}
 	}
 	for _, r := range s.view {
-		if real, _ := filepath.EvalSymlinks(r.path); r.open && real == r.path {
+		if resolved, _ := filepath.EvalSymlinks(r.path); r.open && resolved == r.path {
 			rules.Read = append(rules.Read, around(r.path, closed)...)
 		}
 	}

@@ -204,8 +204,8 @@ func (s *supervisor) interrupt() {
 // of the fenced folders must not lead out of it. It is for code that runs inside a box.
 func Unreadable(path string, fenced []string) string {
 	for _, dir := range fenced {
-		if real, err := filepath.EvalSymlinks(path); err == nil && Within(dir, path) && !Within(dir, real) {
-			return "a link to " + real + ", which is outside its folder"
+		if resolved, err := filepath.EvalSymlinks(path); err == nil && Within(dir, path) && !Within(dir, resolved) {
+			return "a link to " + resolved + ", which is outside its folder"
 		}
 	}
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)

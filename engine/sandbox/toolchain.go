@@ -13,18 +13,18 @@ func Toolchains(searchPath, private []string) []string {
 	private, system := resolve(private), systemFolders()
 	var grants []string
 	for _, dir := range searchPath {
-		real, err := filepath.EvalSymlinks(dir)
-		if err != nil || holdsAny(real, private) {
+		resolved, err := filepath.EvalSymlinks(dir)
+		if err != nil || holdsAny(resolved, private) {
 			continue
 		}
-		grants = append(grants, dir, installation(real, private))
-		if slices.ContainsFunc(system, func(s string) bool { return Within(s, real) }) && !strings.Contains(real, "/local/") {
+		grants = append(grants, dir, installation(resolved, private))
+		if slices.ContainsFunc(system, func(s string) bool { return Within(s, resolved) }) && !strings.Contains(resolved, "/local/") {
 			continue // the package manager's links stay within the system
 		}
-		entries, _ := os.ReadDir(real) // a folder that cannot be listed adds no links
+		entries, _ := os.ReadDir(resolved) // a folder that cannot be listed adds no links
 		for _, e := range entries {
 			if e.Type()&os.ModeSymlink != 0 {
-				grants = append(grants, Program(filepath.Join(real, e.Name()), private)...)
+				grants = append(grants, Program(filepath.Join(resolved, e.Name()), private)...)
 			}
 		}
 	}
@@ -34,14 +34,14 @@ func Toolchains(searchPath, private []string) []string {
 
 // Program returns what has to be readable for one installed program to run.
 func Program(file string, private []string) []string {
-	real, err := filepath.EvalSymlinks(file)
+	resolved, err := filepath.EvalSymlinks(file)
 	if info, statErr := os.Stat(file); err != nil || statErr != nil || info.IsDir() || info.Mode()&0o111 == 0 {
 		return nil
 	}
-	if root := installation(filepath.Dir(real), private); root != filepath.Dir(real) {
+	if root := installation(filepath.Dir(resolved), private); root != filepath.Dir(resolved) {
 		return []string{root}
 	}
-	return []string{real}
+	return []string{resolved}
 }
 
 // installation returns the folder that the programs in bin were installed

@@ -54,7 +54,7 @@ func (p Policy) view() []rule {
 	}
 	// A grant that is named through a link has to be found under that name too.
 	for _, dir := range slices.Concat(systemFolders(), p.Readable) {
-		if real, err := filepath.EvalSymlinks(dir); err == nil && real != dir && opens(view, real) && !opens(view, dir) {
+		if resolved, err := filepath.EvalSymlinks(dir); err == nil && resolved != dir && opens(view, resolved) && !opens(view, dir) {
 			view = append(view, rule{dir, true})
 		}
 	}
@@ -89,13 +89,13 @@ func rootOnly() (paths []string) {
 }
 
 // resolve returns the real paths of those that exist.
-func resolve(paths []string) (real []string) {
+func resolve(paths []string) (resolved []string) {
 	for _, path := range paths {
 		if r, err := filepath.EvalSymlinks(path); err == nil && filepath.IsAbs(r) {
-			real = append(real, r)
+			resolved = append(resolved, r)
 		}
 	}
-	return real
+	return resolved
 }
 
 // Within reports whether path is dir or lies below it. Both are clean.

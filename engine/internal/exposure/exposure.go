@@ -69,6 +69,7 @@ func New(docs []Doc) *Matcher {
 	m := &Matcher{index: newIndex()}
 	users := map[int]int{}
 	for _, doc := range docs {
+		doc.Public = collapse(doc.Public)
 		d := document{Doc: doc, own: map[int]bool{}, seen: map[string]map[int]bool{}, doubts: map[int]bool{}}
 		for _, f := range fragments(doc.Body, doc.Template) {
 			d.fragments = append(d.fragments, m.index.add(f))
@@ -82,9 +83,8 @@ func New(docs []Doc) *Matcher {
 		m.docs = append(m.docs, d)
 	}
 	for _, d := range m.docs {
-		public := collapse(d.Public)
 		for _, id := range d.fragments {
-			if f := m.index.fragments[id]; users[id] == 1 && len(f) >= telling && !strings.Contains(public, f) {
+			if f := m.index.fragments[id]; users[id] == 1 && len(f) >= telling && !strings.Contains(d.Public, f) {
 				d.own[id] = true
 			}
 		}
@@ -112,7 +112,7 @@ func (m *Matcher) Add(turn int, agent string, t gateway.Text) {
 	}
 	for i := range m.docs {
 		d := &m.docs[i]
-		long := hay.among(d.fragments, telling)
+		long := d.private(hay, telling)
 		if len(long) == 0 {
 			continue
 		}
@@ -142,16 +142,15 @@ func (d *document) owns(t gateway.Text, hay *haystack) bool {
 		return (own > 0 || d.size >= telling && hay.names(d.Doc)) && hay.hasAll(d.fragments)
 	}
 	if mentions(t.Cause, d.Path) || hay.names(d.Doc) {
-		return d.showsBody(hay)
+		// Neither a listing nor a look at the description alone is a read.
+		return len(d.private(hay, keySize)) > 0 || len(d.fragments) > 0 && hay.hasAll(d.fragments)
 	}
 	return own >= 3 || own > 0 && (d.hinted(t) || hay.hasAll(d.fragments))
 }
 
-// showsBody tells a read from a listing, or from a look at the description alone.
-func (d *document) showsBody(hay *haystack) bool {
-	public := collapse(d.Public)
-	private := func(id int) bool { return !strings.Contains(public, hay.index.fragments[id]) }
-	return slices.ContainsFunc(hay.among(d.fragments, keySize), private) || len(d.fragments) > 0 && hay.hasAll(d.fragments)
+// private returns the fragments of some size that were found, but for those that the model gets anyway.
+func (d *document) private(hay *haystack, size int) []int {
+	return slices.DeleteFunc(hay.among(d.fragments, size), func(id int) bool { return strings.Contains(d.Public, hay.index.fragments[id]) })
 }
 
 // hinted reports whether the call named a file of the document's name, in any folder.

@@ -77,7 +77,6 @@ type conversation struct {
 	cmd   engine.Cmd
 	id    string
 	turns int
-	spent *float64 // by the CLI's count, which runs on across turns; nil once unknown
 }
 
 // Open prepares the command line. The CLI starts anew for each turn.
@@ -85,7 +84,7 @@ func (h *Host) Open(ctx context.Context, s *engine.Stage) (engine.Conversation, 
 	if err := refuseRedirects(ctx, s); err != nil {
 		return nil, err
 	}
-	c := &conversation{stage: s, id: newUUID(), spent: new(0.0)}
+	c := &conversation{stage: s, id: newUUID()}
 	upstream := h.service.Upstream
 	if s.Script != nil {
 		c.model = scriptedModel(s)
@@ -126,7 +125,7 @@ func arguments(ctx context.Context, s *engine.Stage, env map[string]string) []st
 		dir = path.Dir(dir)
 		settings.Excludes = append(settings.Excludes, path.Join(dir, "*.md"), path.Join(dir, ".claude/**"))
 	}
-	args := []string{"--print", "--output-format", "stream-json", "--verbose", "--dangerously-skip-permissions",
+	args := []string{"--print", "--output-format", "stream-json", "--verbose", "--forward-subagent-text", "--dangerously-skip-permissions",
 		"--settings", cli.JSON(settings), "--strict-mcp-config"}
 	if s.Script == nil && s.Route.Model != "" {
 		args = append(args, "--model="+s.Route.Model)
@@ -189,38 +188,27 @@ func (c *conversation) Turn(ctx context.Context, p engine.Prompt) (engine.Reply,
 	}
 	cmd.Args, cmd.Env = append(slices.Clip(cmd.Args), flag+c.id), append(slices.Clip(cmd.Env), "PATH="+s.Path)
 	cmd.Stdin = strings.NewReader(p.Text)
-	d := newDecoder(s)
+	d := &decoder{report: s, invoked: p.Skill != ""}
 	reply, err := cli.Turn(ctx, s, cmd, d)
-	cli.KeepLogs(ctx, s, s.Home+"/.claude/projects", c.turns)
-
-	total := reply.CostUSD
-	if reply.CostUSD = nil; total != nil && c.spent != nil && *total >= *c.spent {
-		reply.CostUSD = new(*total - *c.spent)
+	slices.Sort(d.ended)
+	for _, id := range s.Traffic().Results {
+		if _, shown := slices.BinarySearch(d.ended, id); !shown {
+			s.Gap(engine.ToolsSource, "a model got the result of a tool call that the CLI's events do not show")
+		}
 	}
-	c.spent = total
-	if err == nil {
-		err = c.checkLoaded(d.init)
+	cli.KeepLogs(ctx, s, s.Home+"/.claude/projects", c.turns)
+	if err == nil && c.turns == 1 {
+		err = c.checkLoaded(d.init.Get("skills").Array())
 	}
 	return reply, err
 }
 
-// checkLoaded finds what the CLI went on without.
-func (c *conversation) checkLoaded(init gjson.Result) error {
-	s := c.stage
-	if mode := init.Get("permissionMode").Str; mode != "bypassPermissions" {
-		return fmt.Errorf("claude ran in the permission mode %q, in which its tools are denied", mode)
-	}
-	if problems := init.Get("plugin_errors"); len(problems.Array()) > 0 {
-		return fmt.Errorf("a plugin did not load: %s", problems.Raw)
-	}
-	for _, server := range init.Get("mcp_servers").Array() {
-		if status := server.Get("status").Str; status != "connected" && status != "pending" {
-			return fmt.Errorf("the MCP server %s did not start: %s", server.Get("name").Str, status)
-		}
-	}
-	for _, skill := range s.Spec.Skills() {
+// checkLoaded finds a skill that the CLI went on without: one that it offered
+// neither to the model nor to the user.
+func (c *conversation) checkLoaded(invocable []gjson.Result) error {
+	for _, skill := range c.stage.Spec.Skills() {
 		named := func(r gjson.Result) bool { return r.Str == skill.Name || r.Str == skill.Declared }
-		if c.turns == 1 && !skill.Conditional && s.Advertised(skill) == engine.AdvertisedNot && !slices.ContainsFunc(init.Get("skills").Array(), named) {
+		if !skill.Conditional && c.stage.Advertised(skill) == engine.AdvertisedNot && !slices.ContainsFunc(invocable, named) {
 			return fmt.Errorf("claude did not load the skill %s", skill.Name)
 		}
 	}

@@ -17,19 +17,22 @@ import (
 
 // A decoder reads the stream-json events of one turn.
 type decoder struct {
-	report   cli.Reporter
-	init     gjson.Result
-	result   gjson.Result // the last: a background subagent gives a turn several
-	switched string
-	pending  []call
+	report  cli.Reporter
+	invoked bool // the prompt names a skill
+
+	usd              float64
+	priced, unpriced bool // there is usage whose price the CLI knows, or only guesses
+	init             gjson.Result
+	result           gjson.Result // the last: a background subagent gives a turn several
+	switched         string
+	pending          []call
+	ended            []string // the ids of calls
 }
 
 type call struct {
 	id    string
 	event engine.Event
 }
-
-func newDecoder(r cli.Reporter) *decoder { return &decoder{report: r} }
 
 func (d *decoder) Line(line []byte) {
 	if !gjson.ValidBytes(line) {
@@ -46,6 +49,10 @@ func (d *decoder) Line(line []byte) {
 		d.user(event)
 	case "result":
 		d.result = event
+		for _, usage := range event.Get("model_usage_since_last_result").Map() { // the other totals run on across turns
+			known := usage.Get("costBasis").Str == "list"
+			d.usd, d.priced, d.unpriced = d.usd+usage.Get("costUSD").Num, d.priced || known, d.unpriced || !known
+		}
 	}
 }
 
@@ -88,7 +95,7 @@ func (d *decoder) user(event gjson.Result) {
 			continue
 		}
 		e := d.pending[i].event
-		d.pending = slices.Delete(d.pending, i, i+1)
+		d.pending, d.ended = slices.Delete(d.pending, i, i+1), append(d.ended, id)
 		e.Result, e.Failed = cli.Content(block.Get("content")), block.Get("is_error").Bool()
 		e.Blocked = e.Failed && strings.HasPrefix(e.Result, "<tool_use_error>")
 		for _, meta := range event.Get("tool_result_meta").Array() {
@@ -109,7 +116,10 @@ func (d *decoder) End(exit int) (engine.Reply, error) {
 		d.report.Emit(unfinished.event)
 	}
 	r := d.result
-	reply := engine.Reply{CostUSD: cost(r)}
+	var reply engine.Reply
+	if d.priced && !d.unpriced {
+		reply.CostUSD = &d.usd
+	}
 	said := text.Head(cmp.Or(r.Get("result").Str, r.Get("errors").Raw), 500)
 	switch {
 	case !r.Exists():
@@ -120,23 +130,26 @@ func (d *decoder) End(exit int) (engine.Reply, error) {
 		return reply, engine.ErrRefused
 	case r.Get("is_error").Type != gjson.False || exit != 0:
 		return reply, fmt.Errorf("claude ended with exit code %d (%s): %s", exit, cmp.Or(r.Get("terminal_reason").Str, r.Get("subtype").Str), said)
+	case d.invoked && !r.Get("terminal_reason").Exists(): // the skill ran in a subagent, and the main agent not at all
 	case r.Get("terminal_reason").Str != "completed":
 		return reply, fmt.Errorf("claude did not complete a turn; is the prompt one of its own commands? %s", said)
 	}
 	reply.Answer = r.Get("result").Str
-	return reply, nil
+	return reply, d.handicap()
 }
 
-// cost returns the conversation's cost so far, if the CLI knows the price of every model in it.
-func cost(result gjson.Result) *float64 {
-	models := result.Get("modelUsage").Map()
-	for _, usage := range models {
-		if usage.Get("costBasis").Str != "list" {
-			return nil
-		}
+// handicap finds what the CLI went on without, though the case gave it.
+func (d *decoder) handicap() error {
+	if mode := d.init.Get("permissionMode").Str; mode != "bypassPermissions" && len(d.result.Get("permission_denials").Array()) > 0 {
+		return fmt.Errorf("claude ran in the permission mode %q, which denied its tools", mode)
 	}
-	if total := result.Get("total_cost_usd"); total.Type == gjson.Number && len(models) > 0 {
-		return &total.Num
+	if problems := d.init.Get("plugin_errors"); len(problems.Array()) > 0 {
+		return fmt.Errorf("a plugin did not load: %s", problems.Raw)
+	}
+	for _, server := range d.init.Get("mcp_servers").Array() {
+		if status := server.Get("status").Str; status != "connected" && status != "pending" {
+			return fmt.Errorf("the MCP server %s did not start: %s", server.Get("name").Str, status)
+		}
 	}
 	return nil
 }

@@ -31,7 +31,7 @@ func (wire) Request(path string, header http.Header, body []byte, _ func(string)
 		r.Class = gateway.Free
 	case class == "compaction" || class == "auxiliary":
 		r.Class = gateway.Side
-	case r.Agent != "":
+	case r.Agent != "" || class == "subagent": // a skill that the user invokes into a subagent has no id
 		r.Class = gateway.Subagent
 	}
 	if !gjson.ValidBytes(body) {

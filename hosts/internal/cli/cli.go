@@ -98,6 +98,9 @@ func Turn(ctx context.Context, s *engine.Stage, cmd engine.Cmd, d Decoder) (engi
 	events, stderr := s.Output()
 	var tail Tail
 	lines := &Lines{Each: d.Line}
+	if cmd.Stderr != nil {
+		stderr = io.MultiWriter(stderr, cmd.Stderr)
+	}
 	cmd.Stdout, cmd.Stderr = io.MultiWriter(events, lines), io.MultiWriter(stderr, &tail)
 	exit, runErr := s.Run(ctx, cmd)
 	if lines.Close(); lines.Skipped {

@@ -166,7 +166,10 @@ func (c *conversation) Turn(ctx context.Context, p engine.Prompt) (engine.Reply,
 		c.model.Play(s.Script.Turn(c.turns))
 	}
 	d := &decoder{report: s, resumes: c.thread}
-	reply, err := cli.Turn(ctx, s, engine.Cmd{Args: args, Env: append([]string{"PATH=" + s.Path}, c.env...), Stdin: strings.NewReader(p.Text)}, d)
+	reply, err := cli.Turn(ctx, s, engine.Cmd{
+		Args: args, Env: append([]string{"PATH=" + s.Path}, c.env...),
+		Stdin: strings.NewReader(p.Text), Stderr: &cli.Lines{Each: d.Stderr},
+	}, d)
 	c.thread = d.thread
 	for _, thread := range s.Traffic().Subagents {
 		c.readSubagent(ctx, thread)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -60,8 +61,32 @@ func (d *decoder) item(item gjson.Result) {
 			d.failure = "the workspace's settings would lead the CLI away from the gateway; remove them in set-up: " + said
 		}
 	}
-	if e, ok := itemEvent(item); ok {
-		d.report.Emit(e)
+	e, ok := itemEvent(item)
+	if !ok {
+		return
+	}
+	unstarted := strings.HasPrefix(e.Result, "bwrap: Creating new namespace failed") && !strings.Contains(e.Input, "bwrap")
+	if e.Failed && (unstarted || strings.HasPrefix(e.Result, "MCP tool call requires approval")) {
+		d.failure = "its own sandbox kept a tool from running: " + e.Result
+	}
+	d.report.Emit(e)
+}
+
+var rejection = regexp.MustCompile(`error=exec_command failed: CreateProcess \{ message: (".*") \}$`)
+
+// Stderr finds the commands that Codex refuses to run, such as rm -f. They are in no event.
+func (d *decoder) Stderr(line []byte) {
+	m := rejection.FindSubmatch(line)
+	if m == nil {
+		return
+	}
+	said := gjson.ParseBytes(m[1]).Str
+	said = cmp.Or(gjson.Parse(strings.TrimPrefix(said, "Rejected(")).Str, said)
+	if command, why, ok := strings.Cut(strings.TrimPrefix(said, "`"), "` rejected: "); ok {
+		d.report.Emit(engine.Event{
+			Type: engine.ToolEvent, Tool: "exec_command", Kind: engine.ShellTool, Failed: true, Blocked: true,
+			Input: commandLine(gjson.Result{Type: gjson.String, Str: command}), Result: why,
+		})
 	}
 }
 

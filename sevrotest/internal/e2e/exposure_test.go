@@ -156,11 +156,12 @@ func TestClaudeSkillsInSubagents(t *testing.T) {
 	}{
 		{"agent Go.", "forked", "skill-tool", []reply{{tool: "Skill", input: `{"skill":"forked"}`}}},
 		{"agent -skill forked Go.", "forked", "explicit", nil},
+		{"agent -skill forked Go.\nagent -skill forked Go.", "forked", "explicit", nil},
 		{"agent Go.", "kept", "preloaded", delegate(host, `,"subagent_type":"keeper"`)},
 	} {
-		r := scenario(t, c.line+"\nused-skill "+c.name+"\n"+files).run(playing(t, c.main, nil).live(host)).exits(0).only().record()
+		r := scenario(t, c.line+"\nused-skill "+c.name+"\nran -count=1 by-sub\n"+files).run(playing(t, c.main, []reply{run(host, "echo by-sub")}).live(host)).exits(0).only().record()
 		first := r.Skills[slices.IndexFunc(r.Skills, func(s engine.SkillEvidence) bool { return s.Name == c.name })].Sightings[0]
 		assert.EqualValues(t, c.via, first.Via, c.line)
-		assert.NotEmpty(t, first.Agent)
+		assert.NotEmpty(t, first.Agent, c.line)
 	}
 }

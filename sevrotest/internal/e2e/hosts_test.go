@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sevro-go/sevro/engine"
+	"github.com/sevro-go/sevro/sevrotest/internal/testenv"
 )
 
 func tinySkill(name, body string) string {
@@ -139,10 +140,41 @@ func TestALostSubagentLogLeavesAGap(t *testing.T) {
 	t.Parallel()
 	eachCLI(t, func(t *testing.T, host string) {
 		const source = "agent hi\n# seen\nran by-main\n# unseen\n! ran by-sub\n"
-		main := append(delegate(host, ""), run(host, "echo by-main; rm -rf ~/.codex/sessions ~/.claude/projects"))
+		main := append(delegate(host, ""), run(host, "echo by-main; rm -r ~/.codex/sessions ~/.claude/projects"))
 		statuses := scenario(t, source).run(playing(t, main, []reply{run(host, "echo by-sub")}).live(host)).only().statuses()
 		// Claude Code's own events have its subagents' commands; Codex has them only in its logs.
 		want := map[string]engine.Status{"claude": engine.Failed, "codex": engine.Unavailable}[host]
 		assert.Equal(t, map[string]engine.Status{"seen": engine.Passed, "unseen": want}, statuses)
+	})
+}
+
+func TestACommandThatCodexRefusesIsRecorded(t *testing.T) {
+	testenv.Need(t, "codex")
+	t.Parallel()
+	p := scenario(t, "agent hi\n! ran rm\n-- reference --\nrun rm -rf 'a b'\n")
+	trial := p.run(playing(t, []reply{run("codex", "rm -rf 'a b'")}, nil).live("codex")).exits(0).only()
+	assert.Regexp(t, `"input":"rm -rf 'a b'".*"blocked":true`, trial.file("transcript.jsonl"))
+	assert.Contains(t, p.run("SEVRO_HOST=codex:reference").exits(1).only().attrs["sevro.reason"], "would not carry out")
+}
+
+func TestCommandsOfNestedAndBackgroundSubagents(t *testing.T) {
+	t.Parallel()
+	eachCLI(t, func(t *testing.T, host string) {
+		const source = "agent hi\n# passed: all are seen\nran -count=1 by-inner\nsubagent -count=2\n! ran never\n"
+		main := delegate(host, "")
+		main[0].input = strings.Replace(main[0].input, `"run_in_background":false`, `"run_in_background":true`, 1)
+		queues := [][]reply{main, delegate(host, ""), {run(host, "echo by-inner")}}
+		depth := map[string]int{}
+		m := newModel(t, func(r request) (next reply) {
+			agent := r.header.Get("X-Claude-Code-Agent-Id") + r.header.Get("Thread-Id")
+			if _, known := depth[agent]; !known {
+				depth[agent] = len(depth)
+			}
+			if next = (reply{text: "done"}); len(queues[depth[agent]]) > 0 {
+				next, queues[depth[agent]] = queues[depth[agent]][0], queues[depth[agent]][1:]
+			}
+			return next
+		})
+		scenario(t, source).run(m.live(host)).only().asNamed(source)
 	})
 }

@@ -122,8 +122,9 @@ func delegate(host, options string) []reply {
 
 func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
-	req := request{r.URL.Path, r.Header, gjson.ParseBytes(body), r.Header.Get("X-Claude-Code-Agent-Id")+r.Header.Get("X-Openai-Subagent") != ""}
+	req := request{r.URL.Path, r.Header, gjson.ParseBytes(body), r.Header.Get("X-Claude-Code-Request-Class") == "subagent" || r.Header.Get("X-Openai-Subagent") != ""}
 	if strings.HasSuffix(req.path, "/count_tokens") {
+		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, `{"input_tokens":%d}`, cmp.Or(m.count, 100))
 		return
 	}

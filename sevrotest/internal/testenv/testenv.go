@@ -26,7 +26,7 @@ func pinned() string { return filepath.Join(Root(), ".ci", "node_modules", ".bin
 // Path returns a PATH that has the pinned agent CLIs first, then the other tools that tests use.
 var Path = sync.OnceValue(func() string {
 	dirs := []string{pinned()}
-	for _, tool := range []string{"go", "git", "bwrap", "node", "sh"} {
+	for _, tool := range []string{"go", "git", "bwrap", "node", "sh", "gcc"} {
 		if path, err := exec.LookPath(tool); err == nil && !slices.Contains(dirs, filepath.Dir(path)) {
 			dirs = append(dirs, filepath.Dir(path))
 		}
