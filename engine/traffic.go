@@ -122,7 +122,7 @@ func (w witness) Attempted(a gateway.Attempt) {
 		w.turn.Served = append(w.turn.Served, served)
 	}
 	if a.Model != "" && family(model) != family(a.Model) {
-		w.abort(&gateway.Failure{Message: fmt.Sprintf("the service was asked for the model %q and answered with %q", a.Model, a.Served)})
+		w.abort(&gateway.Failure{Message: fmt.Sprintf("the service was asked for the model %q and answered with %q; if the first is an alias, name the second", a.Model, a.Served)})
 	}
 }
 

@@ -188,12 +188,14 @@ func (s *Stage) end(reply Reply, elapsed time.Duration, calls []Call) {
 // is the agent's only if the model service took less than a tenth of that time
 // by failing or stalling.
 func (s *Stage) blame(err error, limit, lost time.Duration) error {
-	_, provider := errors.AsType[*gateway.Failure](err)
+	failure, provider := errors.AsType[*gateway.Failure](err)
 	switch {
 	case err == nil:
 		return nil
 	case s.folder.Err() != nil:
 		return because(CauseMachine, fmt.Errorf("writing evidence: %w", s.folder.Err()))
+	case provider && failure.Refusal:
+		return because(CauseRefusal, err)
 	case provider:
 		return because(CauseProvider, err)
 	case errors.Is(err, errTimeout) && lost > limit/10:

@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -15,12 +13,6 @@ import (
 
 	"github.com/sevro-go/sevro/engine/evidence"
 	"github.com/sevro-go/sevro/engine/text"
-)
-
-const (
-	maxAttempts = 5
-	firstWait   = 500 * time.Millisecond // doubled each time, unless the service names a wait
-	maxWait     = 2 * time.Minute
 )
 
 var transport = func() *http.Transport {
@@ -74,6 +66,9 @@ func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 			if failure := x.failure(attempt, n); failure != nil {
 				x.turn.witness.Failed(failure)
 			}
+			if resp != nil {
+				resp.Header.Set("X-Should-Retry", "false")
+			}
 			return resp, err
 		}
 	}
@@ -101,55 +96,20 @@ func (x *exchange) send(r *http.Request, attempt *Attempt) (*http.Response, erro
 		body = evidence.Secrets{}.Add(strings.TrimPrefix(values[0], "Bearer ")).Redact(body)
 	}
 	x.log("refusal", body)
-	said := gjson.GetManyBytes(body, "error.code", "error.type", "error.message")
-	attempt.Fault = fmt.Sprintf("HTTP %d %s: %s", resp.StatusCode, cmp.Or(said[0].String(), said[1].String(), http.StatusText(resp.StatusCode)),
-		text.Head(cmp.Or(said[2].String(), string(body)), 500))
+	attempt.Fault = fmt.Sprintf("HTTP %d: %s", resp.StatusCode, cmp.Or(Complaint(gjson.GetBytes(body, "error")), text.Head(string(body), 500)))
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	resp.Header.Del("Content-Length")
 	resp.Header.Del("Location") // an agent that followed it would leave the gateway
-	resp.Header.Set("X-Should-Retry", "false")
 	return resp, nil
 }
 
-func passing(a Attempt) bool {
-	return a.Status == 0 || a.Status == http.StatusRequestTimeout || a.Status >= 500 ||
-		a.Status == http.StatusTooManyRequests && !outOfCredit(a)
-}
-
-func outOfCredit(a Attempt) bool {
-	return a.Status == http.StatusPaymentRequired || strings.Contains(a.Fault, "insufficient_quota") ||
-		strings.Contains(a.Fault, "usage_limit_reached") || strings.Contains(a.Fault, "credit balance is too low")
-}
-
-func retryAfter(resp *http.Response, a Attempt, n int) (wait time.Duration, retry bool) {
-	wait = firstWait<<(n-1) + rand.N(firstWait/2)
-	if resp != nil {
-		after := resp.Header.Get("Retry-After")
-		if seconds, err := strconv.ParseFloat(after, 64); err == nil {
-			wait = time.Duration(min(seconds, 1e6) * float64(time.Second))
-		} else if date, err := http.ParseTime(after); err == nil {
-			wait = time.Until(date)
+// Complaint returns the type, code and message of an error object, which both vendors give in one form.
+func Complaint(object gjson.Result) string {
+	var parts []string
+	for _, part := range object.Get("[type,code,message]").Array() {
+		if part.Str != "" {
+			parts = append(parts, text.Head(part.Str, 500))
 		}
 	}
-	return wait, passing(a) && n < maxAttempts && wait <= maxWait
-}
-
-// failure returns nil for a refusal that is the CLI's to deal with, such as a
-// prompt that is too long, or a model that the agent chose for a subagent.
-func (x *exchange) failure(a Attempt, attempts int) *Failure {
-	service := x.upstream.URL.Host
-	noModel := a.Status == http.StatusNotFound || a.Status == http.StatusForbidden || strings.Contains(a.Fault, "model_not_found")
-	switch {
-	case a.Class == Free:
-		return nil
-	case a.Status == http.StatusUnauthorized:
-		return &Failure{fmt.Sprintf("%s refused the credentials: %s", service, a.Fault), true}
-	case outOfCredit(a):
-		return &Failure{fmt.Sprintf("the account at %s has no credit left: %s", service, a.Fault), true}
-	case noModel && a.Class == Main:
-		return &Failure{fmt.Sprintf("%s does not serve the model %q to this key: %s", service, a.Model, a.Fault), true}
-	case passing(a):
-		return &Failure{Message: fmt.Sprintf("%s still failed at attempt %d: %s", service, attempts, a.Fault)}
-	}
-	return nil
+	return strings.Join(parts, ": ")
 }

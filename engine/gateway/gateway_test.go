@@ -115,7 +115,8 @@ func TestWhatIsNotRetried(t *testing.T) {
 	for _, c := range []struct {
 		after, body string
 		lasting     bool
-	}{{"3600", "", false}, {"Fri, 01 Jan 2100 00:00:00 GMT", "", false}, {"0", `{"error":{"code":"insufficient_quota"}}`, true}} {
+	}{{"3600", "", false}, {"Fri, 01 Jan 2100 00:00:00 GMT", "", false},
+		{"0", `{"error":{"type":"insufficient_quota","code":"other"}}`, true}, {"0", `{"error":{"code":"project_spend_limit_exceeded"}}`, true}} {
 		g := start(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", c.after)
 			w.WriteHeader(http.StatusTooManyRequests)

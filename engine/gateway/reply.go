@@ -13,11 +13,12 @@ import (
 // A replyReader reads along as a reply passes to the agent, and holds none of it back.
 type replyReader struct {
 	io.ReadCloser
-	x       *exchange
-	attempt Attempt
-	reply   Reply
-	heard   time.Time // when the service last sent anything
-	err     error
+	x        *exchange
+	attempt  Attempt
+	reply    Reply
+	heard    time.Time // when the service last sent anything
+	err      error
+	rerouted string // the model that a header names, which is truer than the one in the body
 
 	plain   bool   // one JSON document, not server-sent events
 	started bool   // something other than space has come
@@ -26,7 +27,7 @@ type replyReader struct {
 }
 
 func newReplyReader(x *exchange, resp *http.Response, attempt Attempt) *replyReader {
-	return &replyReader{ReadCloser: resp.Body, x: x, attempt: attempt, heard: time.Now()}
+	return &replyReader{ReadCloser: resp.Body, x: x, attempt: attempt, heard: time.Now(), rerouted: resp.Header.Get("Openai-Model")}
 }
 
 func (r *replyReader) Read(p []byte) (int, error) {
@@ -75,7 +76,7 @@ func (r *replyReader) dispatch() {
 func (r *replyReader) Close() error {
 	r.dispatch()
 	a := r.attempt
-	a.DurationMS, a.Served, a.Tokens = time.Since(a.Started).Milliseconds(), r.reply.Model, r.reply.Tokens
+	a.DurationMS, a.Served, a.Tokens = time.Since(a.Started).Milliseconds(), cmp.Or(r.rerouted, r.reply.Model), r.reply.Tokens
 	a.Uncounted = a.Class != Free && !r.reply.Counted
 	switch {
 	case a.Class == Free || r.reply.Done && r.reply.Error == "":
@@ -87,5 +88,8 @@ func (r *replyReader) Close() error {
 		r.x.turn.lose(a.Started)
 	}
 	r.x.turn.witness.Attempted(a)
+	if failure := r.x.failure(a, 1); failure != nil {
+		r.x.turn.witness.Failed(failure)
+	}
 	return r.ReadCloser.Close()
 }

@@ -125,6 +125,7 @@ type Witness interface {
 type Failure struct {
 	Message string
 	Lasting bool // no other trial would fare better: a bad key, an unknown model
+	Refusal bool // the model would not do the task, as it might say itself
 }
 
 func (f *Failure) Error() string { return f.Message }

@@ -91,3 +91,10 @@ func FuzzWire(f *testing.F) {
 		wire{}.Reply(new(gateway.Reply), data)
 	})
 }
+
+func TestRepliesWithHiddenWork(t *testing.T) {
+	var r gateway.Reply
+	wire{}.Reply(&r, []byte(`{"type":"content_block_start","content_block":{"type":"fallback","to":{"model":"other"}}}`))
+	wire{}.Reply(&r, []byte(`{"type":"message_delta","usage":{"output_tokens":7,"iterations":[{"type":"compaction"},{"type":"message"}]}}`))
+	assert.Equal(t, gateway.Reply{Model: "other", Tokens: engine.Tokens{Output: 7}}, r)
+}

@@ -107,12 +107,14 @@ func (wire) Reply(r *gateway.Reply, data []byte) {
 	case "message_start":
 		r.Model = event.Get("message.model").Str
 		count(r, event.Get("message.usage"))
+	case "content_block_start": // a block of the type "fallback" names the model that takes over
+		r.Model = cmp.Or(event.Get("content_block.to.model").Str, r.Model)
 	case "message_delta":
 		r.Counted = count(r, event.Get("usage"))
 	case "message_stop":
 		r.Done = true
 	case "error":
-		r.Error = event.Get("error.type").Str + ": " + event.Get("error.message").Str
+		r.Error = cmp.Or(gateway.Complaint(event.Get("error")), "the reply failed")
 	}
 }
 
@@ -129,5 +131,7 @@ func count(r *gateway.Reply, usage gjson.Result) bool {
 		}
 	}
 	t.Input = uncached + t.Cached + t.CacheWrite
-	return usage.Get("output_tokens").Type == gjson.Number
+	// The totals leave out the service's own compaction and advisor calls.
+	extra := usage.Get(`[iterations.#(type=="compaction"),iterations.#(type=="advisor_message")]`).Array()
+	return usage.Get("output_tokens").Type == gjson.Number && len(extra) == 0
 }

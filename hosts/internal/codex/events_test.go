@@ -102,3 +102,16 @@ func FuzzWire(f *testing.F) {
 		wire{}.Reply(new(gateway.Reply), data)
 	})
 }
+
+func TestRepliesThatEndBadlyOrElsewhere(t *testing.T) {
+	for event, want := range map[string]gateway.Reply{
+		`{"type":"response.failed","response":{"error":{"code":"insufficient_quota","message":"m"}}}`:  {Error: "insufficient_quota: m"},
+		`{"type":"error","code":"c","message":"m"}`:                                                    {Error: "error: c: m"},
+		`{"type":"response.incomplete","response":{"incomplete_details":{"reason":"content_filter"}}}`: {Error: "the reply is incomplete: content_filter"},
+		`{"type":"response.completed","response":{"model":"a","headers":{"openai-model":"b"}}}`:        {Model: "b", Done: true},
+	} {
+		var got gateway.Reply
+		wire{}.Reply(&got, []byte(event))
+		assert.Equal(t, want, got)
+	}
+}

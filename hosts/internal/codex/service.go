@@ -37,8 +37,11 @@ func KeyService() (Service, error) {
 		return s, cmp.Or(err, fmt.Errorf("%w: set OPENAI_API_KEY, or SEVRO_LOGIN=1 to use the CLI's own login", engine.ErrNoCredentials))
 	}
 	s.Secrets, s.Upstream.Credentials = []string{key}, http.Header{"Authorization": {"Bearer " + key}}
-	for name, variable := range map[string]string{"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"} {
-		if value := cli.Getenv(variable); value != "" {
+	for name, value := range map[string]string{ // as Codex and as the SDKs spell them
+		"OpenAI-Organization": cmp.Or(cli.Getenv("OPENAI_ORGANIZATION"), cli.Getenv("OPENAI_ORG_ID")),
+		"OpenAI-Project":      cmp.Or(cli.Getenv("OPENAI_PROJECT"), cli.Getenv("OPENAI_PROJECT_ID")),
+	} {
+		if value != "" {
 			s.Upstream.Credentials.Set(name, value)
 		}
 	}

@@ -94,7 +94,7 @@ func (wire) Reply(r *gateway.Reply, data []byte) {
 	if kind == "" { // a whole reply, or a chunk of a chat
 		response = event
 	}
-	r.Model = cmp.Or(response.Get("model").Str, r.Model)
+	r.Model = cmp.Or(event.Get("[response.headers.openai-model,headers.openai-model].0").Str, r.Model, response.Get("model").Str)
 	if usage := response.Get("usage"); usage.IsObject() {
 		details := usage.Get("[input_tokens_details,prompt_tokens_details].0")
 		r.Counted, r.Tokens = true, gateway.Tokens{
@@ -104,8 +104,10 @@ func (wire) Reply(r *gateway.Reply, data []byte) {
 	}
 	switch {
 	case kind == "error" || kind == "response.failed" || response.Get("error").IsObject():
-		r.Error = cmp.Or(response.Get("error.message").Str, event.Get("error.message").Str, event.Get("message").Str, "the reply failed")
-	case kind == "response.completed" || kind == "response.incomplete" || string(data) == "[DONE]",
+		r.Error = cmp.Or(gateway.Complaint(event.Get("[response.error,error,@this].0")), "the reply failed")
+	case kind == "response.incomplete":
+		r.Error = "the reply is incomplete: " + response.Get("incomplete_details.reason").Str
+	case kind == "response.completed" || string(data) == "[DONE]",
 		kind == "" && object != "" && object != "chat.completion.chunk":
 		r.Done = true
 	}

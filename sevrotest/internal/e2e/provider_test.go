@@ -96,6 +96,7 @@ func TestWhoseFaultItIs(t *testing.T) {
 			{[]reply{{stall: true}}, "not_assessed provider"},
 			{[]reply{{text: "done", model: "another-model"}}, "not_assessed provider"},
 			{slices.Repeat([]reply{{status: 400}}, 9), "not_assessed provider"},
+			{[]reply{{status: 403, text: "misalignment_policy_violation"}}, "failed refusal"},
 			{[]reply{{text: "done", model: models[host] + "-20270101"}}, "passed "},
 		}
 		if host == "claude" {
