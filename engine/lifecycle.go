@@ -13,6 +13,7 @@ import (
 	"github.com/sevro-go/sevro/engine/evidence"
 	"github.com/sevro-go/sevro/engine/gateway"
 	"github.com/sevro-go/sevro/engine/internal/tree"
+	"github.com/sevro-go/sevro/engine/scratch"
 )
 
 // A Prepared is a case whose fixture is built once, for its first trial.
@@ -21,7 +22,7 @@ type Prepared struct {
 	runner *Runner
 
 	once     sync.Once
-	scratch  *scratch
+	scratch  *scratch.Folder
 	template state
 	err      error
 
@@ -39,17 +40,17 @@ func (r *Runner) Prepare(c *Case) *Prepared {
 // Close removes the case's temporary files.
 func (p *Prepared) Close() {
 	if p.scratch != nil {
-		p.scratch.remove()
+		p.scratch.Remove()
 	}
 }
 
 func (p *Prepared) build(ctx context.Context) error {
 	p.once.Do(func() {
-		if p.scratch, p.err = newScratch(); p.err != nil {
+		if p.scratch, p.err = scratch.New(); p.err != nil {
 			p.err = because(CauseMachine, p.err)
 			return
 		}
-		dir := filepath.Join(p.scratch.dir, "fixture")
+		dir := filepath.Join(p.scratch.Dir, "fixture")
 		if p.template.head, p.err = p.Spec.Fixture.Build(ctx, dir); p.err == nil {
 			p.template.files, p.err = tree.Scan(dir, nil, "")
 		}
@@ -117,7 +118,7 @@ func (t *Trial) prepare() error {
 	}
 	err := t.c.build(t.ctx)
 	if err == nil {
-		t.site, err = t.c.runner.newSite(t.c.scratch.dir)
+		t.site, err = t.c.runner.newSite(t.c.scratch.Dir)
 	}
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/sevro-go/sevro/engine/evidence"
 	"github.com/sevro-go/sevro/engine/internal/tree"
 	"github.com/sevro-go/sevro/engine/sandbox"
+	"github.com/sevro-go/sevro/engine/scratch"
 )
 
 // A Config is the same for every trial of a run.
@@ -68,7 +69,7 @@ func NewRunner(ctx context.Context, c Config) (*Runner, error) {
 			return nil, fmt.Errorf("%s: %w", PolicyFile, err)
 		}
 	}
-	sweep()
+	scratch.Sweep()
 	return r, r.openSandbox(ctx)
 }
 
@@ -93,11 +94,11 @@ func (r *Runner) checkGrants() error {
 }
 
 func (r *Runner) openSandbox(ctx context.Context) error {
-	scratch, err := newScratch()
+	temp, err := scratch.New()
 	if err != nil {
 		return err
 	}
-	defer scratch.remove()
+	defer temp.Remove()
 	search, ok := r.Policy.Environment.Set["PATH"]
 	if !ok {
 		search = os.Getenv("PATH")
@@ -117,7 +118,7 @@ func (r *Runner) openSandbox(ctx context.Context) error {
 		kinds = append(kinds, sandbox.Landlock, sandbox.Off)
 	}
 	for _, kind := range kinds {
-		if r.sandbox, err = sandbox.Open(ctx, kind, policy, scratch.dir); err == nil {
+		if r.sandbox, err = sandbox.Open(ctx, kind, policy, temp.Dir); err == nil {
 			break
 		}
 	}

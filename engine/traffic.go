@@ -46,7 +46,7 @@ func (s *Stage) deliver(agent string, t gateway.Text) {
 	}
 	if t.Via == gateway.Listing {
 		for _, m := range listEntry.FindAllStringSubmatch(t.Text, -1) {
-			s.traffic.listed[m[1]] = cmp.Or(strings.Join(strings.Fields(m[2]), " "), s.traffic.listed[m[1]])
+			s.traffic.listed[strings.Clone(m[1])] = cmp.Or(strings.Join(strings.Fields(m[2]), " "), s.traffic.listed[m[1]])
 		}
 	}
 	evidence.AppendLine(s.folder, s.prefix+contextFile, delivery{s.number, agent, t})
@@ -89,6 +89,7 @@ func (w witness) Delivered(r gateway.Request, undecoded error) {
 	}
 	for _, text := range r.Texts {
 		if sum := sha256.Sum256([]byte(scope + text.Key + "\x00" + text.Text)); !t.texts[sum] {
+			text.Key = strings.Clone(text.Key) // or it would hold on to its whole request
 			t.keys[text.Key], t.texts[sum] = true, true
 			if w.deliver(r.Agent, text); text.Via == gateway.Result {
 				t.results = append(t.results, text.Key)

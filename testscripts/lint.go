@@ -54,7 +54,7 @@ func (s *scenario) split(lines []*line) {
 		}
 	}
 	var current *line
-	err := runScript("", script.String(), testscript.Params{
+	err := runScript(s.loader.temp, script.String(), testscript.Params{
 		ContinueOnError: true, // the only error is an open quote, which leaves a line without words
 		Setup: func(env *testscript.Env) error {
 			for _, name := range slices.Concat(fixed, s.loader.Env) {

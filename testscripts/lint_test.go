@@ -135,13 +135,14 @@ func FuzzLoad(f *testing.F) {
 		require.NoError(f, err)
 		f.Add(data)
 	}
+	temp := f.TempDir()
 	f.Fuzz(func(t *testing.T, data []byte) {
 		a, err := parseArchive("a.txtar", data)
 		if err != nil {
 			assert.True(t, strings.HasPrefix(err.Error(), "a.txtar:"), err)
 			return
 		}
-		l := newLoader(options)
+		l := newLoader(options, temp)
 		delete(l.settings, "mount") // a drawn glob could walk the whole machine
 		l.scenario("a", "a.txtar", []*archive{a})
 		for _, err := range l.errs {

@@ -18,6 +18,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/sevro-go/sevro/engine"
+	"github.com/sevro-go/sevro/engine/scratch"
 	"github.com/sevro-go/sevro/engine/text"
 )
 
@@ -37,6 +38,7 @@ const (
 
 type loader struct {
 	Options
+	temp     string
 	commands map[string]command
 	settings map[string]setting
 	loaded   map[[2]string][]engine.Mount
@@ -47,7 +49,12 @@ type loader struct {
 // Load reads and lints every scenario below dir. If any has a problem it returns
 // no case, and an error with a line "FILE:LINE: problem" for each.
 func Load(dir string, o Options) ([]*engine.Case, error) {
-	l := newLoader(o)
+	temp, err := scratch.New()
+	if err != nil {
+		return nil, err
+	}
+	defer temp.Remove()
+	l := newLoader(o, temp.Dir)
 	if l.folder(dir, "", nil); len(l.cases) == 0 && len(l.errs) == 0 {
 		return nil, fmt.Errorf("no %s scenario below %s", suffix, dir)
 	}
@@ -64,8 +71,8 @@ func Load(dir string, o Options) ([]*engine.Case, error) {
 	return l.cases, nil
 }
 
-func newLoader(o Options) *loader {
-	l := &loader{Options: o, commands: shellCommands(), settings: settings(), loaded: map[[2]string][]engine.Mount{}}
+func newLoader(o Options, temp string) *loader {
+	l := &loader{Options: o, temp: temp, commands: shellCommands(), settings: settings(), loaded: map[[2]string][]engine.Mount{}}
 	maps.Copy(l.commands, graderCommands())
 	for _, name := range text.Keys(o.Commands) {
 		_, isCommand := l.commands[name]

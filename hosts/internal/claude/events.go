@@ -95,7 +95,7 @@ func (d *decoder) user(event gjson.Result) {
 			continue
 		}
 		e := d.pending[i].event
-		d.pending, d.ended = slices.Delete(d.pending, i, i+1), append(d.ended, id)
+		d.pending, d.ended = slices.Delete(d.pending, i, i+1), append(d.ended, strings.Clone(id)) // id holds on to its whole line
 		e.Result, e.Failed = cli.Content(block.Get("content")), block.Get("is_error").Bool()
 		e.Blocked = e.Failed && strings.HasPrefix(e.Result, "<tool_use_error>")
 		for _, meta := range event.Get("tool_result_meta").Array() {

@@ -107,3 +107,10 @@ func TestAHostWrittenInGo(t *testing.T) {
 	assert.Equal(t, "failed not_requested not_assessed", trial("panics").states())
 	assert.Equal(t, "failed not_requested failed", trial("refuses").states())
 }
+
+func TestWithoutProofOfDispatchNothingIsAssessed(t *testing.T) {
+	t.Parallel()
+	trial := scenario(t, "agent -skill s hi\nanswer never\n-- skills/s/SKILL.md --\nSweep.\n").run(once(), "SEVRO_HOST=parrot").exits(1).only()
+	assert.Equal(t, "completed unavailable not_assessed", trial.states())
+	assert.Contains(t, trial.attrs["sevro.reason"], "no proof that parrot dispatched the skill s")
+}

@@ -106,8 +106,7 @@ func TestWhatDidNotLoadIsNotTheAgentsFault(t *testing.T) {
 			sources["agent hi\nanswer never\n-- skills/s/SKILL.md --\nNo front matter.\n"] = "did not load the skill s"
 		} else {
 			sources["agent hi\nanswer never\n-- plugins/p/.claude-plugin/plugin.json --\n"+`{"name": "p", "skills": 5}`+"\n"] = "plugin did not load"
-			// A later use by the agent is no proof of dispatch.
-			sources["agent -skill s hi\nused-skill s\n-- skills/s/SKILL.md --\n---\nname: s\ndescription: S.\nuser-invocable: false\n---\nSweep.\n"] = "skill"
+			sources["agent -skill s hi\nused-skill s\n-- skills/s/SKILL.md --\n---\nname: s\ndescription: S.\nuser-invocable: false\n---\nSweep.\n"] = "without passing through"
 		}
 		for source, want := range sources {
 			trial := scenario(t, source).run(playing(t, nil, nil).live(host)).exits(1).only()

@@ -133,7 +133,7 @@ type parrot struct{ stage *engine.Stage }
 func init() { sevrotest.RegisterHost("parrot", parrot{}) }
 
 func (parrot) Describe(context.Context, engine.Route) (engine.Profile, error) {
-	return engine.Profile{Records: []engine.Source{"parrot.mood", engine.UsageSource}}, nil
+	return engine.Profile{Records: []engine.Source{"parrot.mood", engine.UsageSource}, Invokes: true}, nil
 }
 
 func (parrot) Open(_ context.Context, s *engine.Stage) (engine.Conversation, error) {
