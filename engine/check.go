@@ -79,6 +79,11 @@ type line struct {
 	votes    []bool
 }
 
+// skillGrader is the grader that a baseline only observes, and that the lift over it leaves out.
+const skillGrader = "used-skill"
+
+func (l *line) onSkill() bool { return l.check.Grader == skillGrader }
+
 // Group begins a check. It is for use after the first turn.
 func (t *Trial) Group(name string) *Group {
 	g := &Group{trial: t, name: name, turn: t.Turns(), output: fmt.Sprintf("checks/%d.txt", len(t.groups)+1)}
@@ -92,7 +97,8 @@ func (t *Trial) Check(c Check) bool { return t.Group(c.Name).Add(c) }
 
 // Add runs the next line, unless the group has ended, and reports whether it goes on.
 func (g *Group) Add(c Check) bool {
-	t := g.trial
+	t, wasEnded := g.trial, g.ended
+	c.Observed = c.Observed || c.Grader == skillGrader && t.plan.Baseline != nil
 	switch {
 	case g.ended || t.Err() != nil:
 	case t.Turns() == 0:
@@ -106,9 +112,10 @@ func (g *Group) Add(c Check) bool {
 		e.log = func(data string) { g.written = true; t.folder.Append(g.output, []byte(data)) }
 		l := t.grade(c, e, checkLimit)
 		g.lines = append(g.lines, l)
-		g.ended = l.result.Question == nil && l.result.Status != Passed && l.result.Status != NotRequested
+		// The lift needs the lines after a used-skill, whatever that found.
+		g.ended = l.result.Status != Passed && l.result.Status != NotRequested && (!t.plan.Lift || !l.onSkill())
 	}
-	if t.Err() != nil && !g.ended || t.ctx.Err() != nil { // what was cut short shows nothing
+	if !wasEnded && (t.Err() != nil && !g.ended || t.ctx.Err() != nil) { // what was cut short shows nothing
 		g.lines, g.ended = nil, true
 	}
 	return !g.ended
@@ -152,7 +159,7 @@ func (t *Trial) grade(c Check, e *Evidence, limit time.Duration) *line {
 	}
 	l.result, l.examined = e.weigh(l.result, c.Action), e.examined
 	if l.result.Question != nil {
-		t.admit(l)
+		t.admitQuestion(l)
 	}
 	l.result = l.result.negated(c.Negated)
 	l.result.Detail = e.shell.Show(l.result.Detail)
@@ -210,12 +217,12 @@ func (r Result) negated(negate bool) Result {
 const maxDetail = 16 << 10
 
 // record folds the lines. A group that asserted nothing, and did not fail, is no check.
-func (g *Group) record() (_ CheckRecord, ok bool) {
+func (g *Group) record(lines []*line) (_ CheckRecord, ok bool) {
 	r := CheckRecord{Name: g.name, Turn: g.turn}
 	if g.written {
 		r.Output = g.output
 	}
-	for _, l := range g.lines {
+	for _, l := range lines {
 		status := l.result.Status
 		for _, source := range l.examined {
 			r.Examined = appendNew(r.Examined, source)

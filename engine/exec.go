@@ -73,7 +73,9 @@ func (sh *Shell) Show(s string) string {
 
 // Exec runs a command in the sandbox, with the given input.
 func (e *Evidence) Exec(stdin string, args ...string) Output {
-	e.Uses(args...)
+	if e.Uses(args...); e.shell == e.trial.setup {
+		e.trial.given = append(e.trial.given, e.shell.Show(strings.Join(args, " ")))
+	}
 	box := e.box()
 	if e.findOwnFiles(args); box == nil || e.problem != nil {
 		return Output{ExitCode: -1}

@@ -24,10 +24,18 @@ type Judging struct {
 	Route string `json:"route"`
 	Calls int    `json:"calls"`
 	Usage Usage  `json:"usage"`
+	Votes []Vote `json:"votes"`
 }
 
-// admit settles at once a question that no judge will be asked.
-func (t *Trial) admit(l *line) {
+// A Vote is one verdict of the judge. A replay takes it over if the question is the same.
+type Vote struct {
+	Question string `json:"question"` // a digest of the route, the prompts, the text and the proposition
+	Holds    bool   `json:"holds"`
+	Reason   string `json:"reason"`
+}
+
+// admitQuestion settles at once a question that no judge will be asked.
+func (t *Trial) admitQuestion(l *line) {
 	q := l.result.Question
 	switch none := t.c.runner.Judge == nil; {
 	case none && t.plan.Agent.Script != nil:
@@ -50,7 +58,7 @@ type hearing struct {
 
 func (t *Trial) hearings() (all []*hearing) {
 	for _, g := range t.groups {
-		if r, _ := g.record(); t.plan.Frugal && r.Status == Failed && !g.observed {
+		if r, _ := g.record(g.lines); t.plan.Frugal && r.Status == Failed && !g.observed {
 			return nil
 		}
 		for _, l := range g.lines {
@@ -74,14 +82,36 @@ func (t *Trial) askJudge() error {
 		return nil
 	}
 	judge := &consultant{agent: *t.c.runner.Judge, name: "judge", limit: checkLimit, noTools: true, furnish: fixture.Empty}
+	t.record.Judge = &Judging{Route: judge.agent.Route.String(), Votes: []Vote{}}
+	settled := func(l *line) bool { return l.result.Question == nil }
 	for _, h := range hearings {
-		for open := h.lines; len(open) > 0 && t.Err() == nil; {
+		t.reuseVotes(h)
+		for open := slices.DeleteFunc(h.lines, settled); len(open) > 0 && t.Err() == nil; open = slices.DeleteFunc(open, settled) {
 			t.vote(judge, h, open)
-			open = slices.DeleteFunc(open, func(l *line) bool { return l.result.Question == nil })
 		}
 	}
-	t.record.Judge = &Judging{judge.agent.Route.String(), judge.calls, totalUsage(judge.turns)}
+	t.record.Judge.Calls, t.record.Judge.Usage = judge.calls, totalUsage(judge.turns)
 	return nil
+}
+
+func (t *Trial) question(h *hearing, l *line) string {
+	return digest([]string{t.c.runner.portable(t.record.Judge.Route), judgeInstructions, digest(t.prompts(h.turn)), h.subject, h.text, l.result.Question.Proposition})
+}
+
+func (t *Trial) reuseVotes(h *hearing) {
+	if t.plan.Replay == nil || t.plan.Replay.Judge == nil {
+		return
+	}
+	kept := slices.Clone(t.plan.Replay.Judge.Votes)
+	for _, l := range h.lines {
+		question := t.question(h, l)
+		for i, vote := range kept {
+			if vote.Question == question && l.result.Question != nil {
+				kept[i].Question = "" // each vote counts once
+				t.count(l, vote)
+			}
+		}
+	}
 }
 
 const judgeInstructions = `You are grading the work of a coding agent. For each proposition, decide whether it is true of the material, using only what you are shown. If the material does not show it to be true, it is not true.
@@ -128,7 +158,7 @@ func (t *Trial) vote(judge *consultant, h *hearing, lines []*line) {
 		case err != nil:
 			l.result = Result{Status: Error, Detail: err.Error()}
 		default:
-			l.count(verdicts[i])
+			t.count(l, Vote{t.question(h, l), *verdicts[i].Holds, verdicts[i].Reason})
 		}
 	}
 }
@@ -161,15 +191,16 @@ func readVerdicts(reply string, asked []proposition) ([]judgeVerdict, error) {
 }
 
 // count adds a vote. Once one side has a majority, the other votes are not paid for.
-func (l *line) count(v judgeVerdict) {
-	l.votes = append(l.votes, *v.Holds)
-	agree := len(slices.DeleteFunc(slices.Clone(l.votes), func(vote bool) bool { return vote != *v.Holds }))
+func (t *Trial) count(l *line, v Vote) {
+	t.record.Judge.Votes = append(t.record.Judge.Votes, v)
+	l.votes = append(l.votes, v.Holds)
+	agree := len(slices.DeleteFunc(slices.Clone(l.votes), func(vote bool) bool { return vote != v.Holds }))
 	planned := l.result.Question.Votes
 	if agree <= planned/2 {
 		return
 	}
-	result := Result{Status: Failed, Detail: fmt.Sprintf("the judge finds it %v", *v.Holds)}
-	if *v.Holds {
+	result := Result{Status: Failed, Detail: fmt.Sprintf("the judge finds it %v", v.Holds)}
+	if v.Holds {
 		result.Status = Passed
 	}
 	if planned > 1 {

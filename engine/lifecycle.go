@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,13 +28,12 @@ type Prepared struct {
 	err      error
 
 	skills func() error // writes the untouched copies that checks see
-	task   func() string
 }
 
 // Prepare returns a case that is ready for trials. The caller must close it after the last.
 func (r *Runner) Prepare(c *Case) *Prepared {
 	p := &Prepared{Case: c, runner: r}
-	p.skills, p.task = sync.OnceValue(p.writeSkills), sync.OnceValue(p.taskDigest)
+	p.skills = sync.OnceValue(p.writeSkills)
 	return p
 }
 
@@ -63,9 +63,18 @@ func (p *Prepared) build(ctx context.Context) error {
 
 // A TrialPlan says which trial to run, and where its evidence goes.
 type TrialPlan struct {
-	Agent  Agent
-	Number int
-	Dir    string
+	Agent    Agent
+	Number   int
+	Dir      string
+	Identity Identity
+	// Objects, if set, is where to store what a replay needs.
+	Objects string
+	// Replay, if set, is graded again in place of running the agent.
+	Replay *Kept
+	// Baseline, if not nil, is mounted in place of the case's mounts.
+	Baseline []Mount
+	// Lift asks for the verdict without used-skill lines too.
+	Lift bool
 	// Body, if set, is run in place of the case's.
 	Body func(*Trial)
 	// Keep says whether the workspace is worth a look.
@@ -79,6 +88,7 @@ type TrialPlan struct {
 func (p *Prepared) Run(ctx context.Context, plan TrialPlan) (Record, error) {
 	t := p.newTrial(ctx, plan)
 	defer t.cleanUp()
+	t.step(t.admit)
 	t.step(t.prepare)
 	t.step(t.runBody)
 	t.step(t.askJudge)
@@ -94,10 +104,17 @@ func (p *Prepared) Run(ctx context.Context, plan TrialPlan) (Record, error) {
 
 func (p *Prepared) newTrial(ctx context.Context, plan TrialPlan) *Trial {
 	r := p.runner
-	t := &Trial{ctx: ctx, c: p, plan: plan, folder: evidence.NewFolder(plan.Dir, r.secrets)}
+	t := &Trial{ctx: ctx, c: p, spec: p.Spec, plan: plan, folder: evidence.NewFolder(plan.Dir, r.secrets)}
+	if plan.Baseline != nil {
+		t.spec.Mounts = plan.Baseline
+	}
 	t.record = Record{
 		Format: evidence.Format, Case: p.Name, Trial: plan.Number, Route: plan.Agent.Route.String(), Scripted: plan.Agent.Script != nil,
 		Version: plan.Agent.Profile.Version, Sandbox: string(r.sandbox.Kind()), Started: time.Now(), Checks: []CheckRecord{}, Turns: []Turn{},
+		Identity: plan.Identity,
+	}
+	if kept := plan.Replay; kept != nil {
+		t.record.ReplayOf, t.record.Version = cmp.Or(kept.ReplayOf, kept.Run.Name), kept.Version
 	}
 	for _, cache := range r.Policy.Runtime.Shared {
 		t.record.SharedCaches = append(t.record.SharedCaches, cache.Target)
@@ -112,6 +129,14 @@ func (t *Trial) step(do func() error) {
 	}
 }
 
+func (t *Trial) admit() (err error) {
+	if ledger := t.c.runner.Ledger; ledger != nil && t.plan.Replay == nil && (t.plan.Agent.Profile.Paid || ledger.budget.Amount > 0) {
+		err = ledger.begin(t.plan.Dir)
+		t.admitted = err == nil
+	}
+	return err
+}
+
 func (t *Trial) prepare() error {
 	if err := t.folder.Err(); err != nil {
 		return fmt.Errorf("writing evidence: %w", err)
@@ -123,9 +148,10 @@ func (t *Trial) prepare() error {
 	if err != nil {
 		return err
 	}
-	t.stage = newStage(t.plan.Agent, t.c.Spec, t.site.newShell(agentRole, "agent", homeDir), t.folder, "")
+	t.stage = newStage(t.plan.Agent, t.spec, t.site.newShell(agentRole, "agent", homeDir), t.folder, "")
 	t.stage.Trial = t.plan.Number
 	t.work = &workspace{site: t.site, git: t.stage.shell, known: t.c.template}
+	t.stored.work, t.replayed.work = t.c.template.files, t.c.template.files
 	t.work.now, err = t.c.template.files.Write(t.work.dir(), nil)
 	return cmp.Or(err, t.c.Spec.Home.Write(t.site.path(homeDir)))
 }
@@ -158,23 +184,32 @@ func (t *Trial) requireEvidence() error {
 // settle completes the record, verdict included.
 func (t *Trial) settle() {
 	r := &t.record
+	var unaided []CheckRecord
 	for _, g := range t.groups {
-		if check, ok := g.record(); ok && g.observed {
+		if check, ok := g.record(g.lines); ok && g.observed {
 			r.Observed = append(r.Observed, check)
 		} else if ok {
 			r.Checks = append(r.Checks, check)
+		}
+		if check, ok := g.record(slices.DeleteFunc(slices.Clone(g.lines), (*line).onSkill)); ok && !g.observed {
+			unaided = append(unaided, check)
 		}
 	}
 	if t.Turns() > 0 {
 		r.Turns, r.Usage, r.Skills = t.stage.turns, totalUsage(t.stage.turns), t.newEvidence(nil).skills()
 	}
-	t.conclude()
+	if t.conclude(); t.plan.Lift {
+		without := *r
+		without.Checks = unaided
+		without.conclude(t.c.Policy)
+		r.Unaided = without.Verdict
+	}
 }
 
 func (t *Trial) conclude() {
 	r := &t.record
-	if s, ok := errors.AsType[*stop](t.stopped); ok {
-		r.Cause, r.Reason = s.cause, s.Error()
+	if t.stopped != nil {
+		r.Cause, r.Reason = t.cause(), t.stopped.Error()
 	}
 	switch {
 	case r.Cause == CauseCancelled:
@@ -199,6 +234,7 @@ func (t *Trial) store() {
 	}
 	lose := func(err error) {
 		r.Cause, r.Reason, r.Grading, r.Verdict = CauseMachine, "writing evidence: "+err.Error(), GradingError, VerdictNotAssessed
+		r.Unaided = ""
 	}
 	var err error
 	if r.Files, err = t.folder.Close(t.plan.Agent.Profile.Paid); err != nil {
@@ -214,6 +250,9 @@ func (t *Trial) store() {
 }
 
 func (t *Trial) cleanUp() {
+	if t.admitted {
+		t.c.runner.Ledger.end(t.plan.Dir)
+	}
 	if t.site != nil {
 		t.site.close()
 	}

@@ -23,10 +23,13 @@ import (
 type Mount struct {
 	Name       string
 	Plugin     bool
-	Keep       bool // it is fixture, not the thing under test
+	Keep       bool `json:"-"` // it is fixture, not the thing under test
 	Files      fixture.Files
-	Executable []string // besides those that start with #!
-	Skills     []Skill
+	Executable []string `json:",omitempty"` // besides those that start with #!
+	Skills     []Skill  `json:"-"`
+
+	// Where a baseline finds an earlier version: a folder, or a folder within a scenario file.
+	Origin, Within string `json:"-"`
 }
 
 // A Skill is one SKILL.md of a mount.
@@ -79,6 +82,7 @@ func LoadMounts(dir, glob string) ([]Mount, error) {
 		if err != nil {
 			return nil, fmt.Errorf("mount %s: %w", match, err)
 		}
+		m.Origin = abs
 		m.Executable = slices.DeleteFunc(r.executable, func(name string) bool { _, ok := m.Files[name]; return !ok })
 		mounts = append(mounts, m)
 	}

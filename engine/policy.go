@@ -20,8 +20,9 @@ const PolicyFile = "sevro.json"
 
 // A Policy is the content of sevro.json: prices, and what trials get of this machine.
 type Policy struct {
-	Format      string           `json:"format,omitempty"`
-	Prices      map[string]Price `json:"prices,omitempty"`
+	Format      string                                `json:"format,omitempty"`
+	Profiles    map[string]map[string]json.RawMessage `json:"profiles,omitempty"` // settings, by name
+	Prices      map[string]Price                      `json:"prices,omitempty"`
 	Environment struct {
 		Inherit []string          `json:"inherit"`
 		Set     map[string]string `json:"set"`

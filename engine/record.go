@@ -17,6 +17,7 @@ const (
 	eventsFile     = "events.jsonl"
 	stderrFile     = "stderr.txt"
 	trafficFile    = "traffic.jsonl"
+	stateFile      = "state.jsonl"
 	setupFile      = "setup.txt"
 	patchFile      = "changes.patch"
 	keptWorkspace  = "workspace"
@@ -31,6 +32,7 @@ type Record struct {
 	Scripted bool   `json:"scripted"` // no model's result
 	Version  string `json:"version,omitempty"`
 	Sandbox  string `json:"sandbox"`
+	ReplayOf string `json:"replayOf,omitempty"` // the run in which the agent did this
 
 	Execution Execution `json:"execution"`
 	Grading   Grading   `json:"grading"`
@@ -38,6 +40,8 @@ type Record struct {
 	Cause     Cause     `json:"cause,omitempty"`
 	Reason    string    `json:"reason,omitempty"` // where no check explains the verdict
 	Policy    string    `json:"policy,omitempty"`
+	// Unaided is the verdict without used-skill lines. A run with a baseline has it.
+	Unaided Verdict `json:"verdictWithoutUsedSkill,omitempty"`
 
 	Started    time.Time `json:"started"`
 	DurationMS int64     `json:"durationMs"`
@@ -52,6 +56,7 @@ type Record struct {
 	Judge  *Judging `json:"judge,omitempty"`
 	Review *Review  `json:"review,omitempty"`
 
+	Identity     Identity          `json:"identity,omitzero"`
 	Notes        []string          `json:"notes,omitempty"`
 	SharedCaches []string          `json:"sharedCaches,omitempty"` // through which trials can affect each other
 	Files        map[string]string `json:"files"`                  // the SHA-256 of each other file of evidence
@@ -86,6 +91,9 @@ type Turn struct {
 	Dispatched bool   `json:"dispatched,omitempty"` // there is proof of that
 	Answer     string `json:"answer"`
 	DurationMS int64  `json:"durationMs"`
+	Cause      Cause  `json:"cause,omitempty"` // if it did not complete
+	Reason     string `json:"reason,omitempty"`
+	Given      string `json:"given,omitempty"` // of a Go eval: a digest of the prompt and the set-up before it
 	Head       string `json:"head,omitempty"`
 	Usage      Usage  `json:"usage"`
 

@@ -46,7 +46,7 @@ End with a reply that is one JSON object and nothing else. Scores are whole numb
 // review runs after the verdict is settled, and leaves it alone.
 func (t *Trial) review() {
 	agent := t.c.runner.Reviewer
-	if agent == nil || t.plan.Frugal || t.record.Execution != ExecutionCompleted || t.ctx.Err() != nil {
+	if t.record.Review = t.keptReview(); t.record.Review != nil || agent == nil || t.plan.Frugal || t.record.Execution != ExecutionCompleted || t.ctx.Err() != nil {
 		return
 	}
 	type result struct {

@@ -64,7 +64,7 @@ func (t *Trial) CheckShell() *Shell {
 // agent, and one set in a check does not.
 func (t *Trial) Setenv(sh *Shell, name, value string) {
 	if sh.env[name] = value; sh == t.setup {
-		t.stage.shell.env[name] = value
+		t.stage.shell.env[name], t.given = value, append(t.given, sh.Show(name+"="+value))
 	}
 }
 

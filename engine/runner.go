@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sevro-go/sevro/engine/evidence"
 	"github.com/sevro-go/sevro/engine/internal/tree"
@@ -26,6 +27,8 @@ type Config struct {
 	// refused without a working sandbox; another takes the best there is.
 	Live bool
 
+	Jobs        int
+	Ledger      *Ledger
 	Dry         bool
 	Diagnostics bool
 	Judge       *Agent
@@ -42,6 +45,9 @@ type Runner struct {
 	protected []string
 	secrets   evidence.Secrets
 	seeds     map[string]tree.Tree // by target
+
+	sums                   sync.Map // of files and folders, by path
+	runtime, code, project func() string
 }
 
 // credentialStores are closed in the real home, whatever is granted.
@@ -54,6 +60,7 @@ func NewRunner(ctx context.Context, c Config) (*Runner, error) {
 		return nil, errors.New("evals need Git, and git is not on PATH")
 	}
 	r := &Runner{Config: c, secrets: evidence.Secrets{}.Add(c.Secrets...), seeds: map[string]tree.Tree{}}
+	r.runtime, r.code, r.project = sync.OnceValue(r.runtimeDigest), sync.OnceValue(r.codeDigest), sync.OnceValue(r.projectDigest)
 	home, _ := os.UserHomeDir() // without one there is none to hide
 	r.private = realPaths(home, c.Project, os.TempDir())
 	r.protected = append([]string{c.Results, os.Getenv("CLAUDE_CONFIG_DIR"), os.Getenv("CODEX_HOME")}, c.Policy.Filesystem.Protected...)

@@ -20,7 +20,7 @@ func (e *Evidence) Skills() []SkillEvidence {
 
 func (e *Evidence) skills() []SkillEvidence {
 	t := e.trial
-	skills := t.c.Spec.Skills()
+	skills := t.spec.Skills()
 	if found, ok := t.skills[e.from]; ok || len(skills) == 0 {
 		return found
 	}

@@ -34,8 +34,10 @@ type Case struct {
 	Replace  map[string]Grader
 	Policy   *VerdictPolicy
 
-	// Task and Grading are the parts of Body that are known as text, for the identity.
-	Task, Grading []string
+	// The parts of Body that are known as text, for the identity.
+	Setup, Prompts, Grading []string
+	// Opaque is set if Body is Go code, and Coded if it only calls some.
+	Opaque, Coded bool
 	// Invokes is set if Body is known to invoke a skill explicitly.
 	Invokes bool
 	// Service names the sandbox.Provide service that Shell.Call reaches.

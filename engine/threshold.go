@@ -63,3 +63,12 @@ func ParseTrials(s string) (int, error) {
 	}
 	return n, nil
 }
+
+// MarshalText writes the threshold as String does.
+func (t Threshold) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
+
+// UnmarshalText reads any fraction that MarshalText can write.
+func (t *Threshold) UnmarshalText(data []byte) error {
+	t.share = new(big.Rat)
+	return t.share.UnmarshalText(data)
+}

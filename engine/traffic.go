@@ -45,11 +45,25 @@ func (s *Stage) deliver(agent string, t gateway.Text) {
 		t.Via, s.turn.Dispatched = gateway.Invocation, true
 	}
 	if t.Via == gateway.Listing {
-		for _, m := range listEntry.FindAllStringSubmatch(t.Text, -1) {
-			s.traffic.listed[strings.Clone(m[1])] = cmp.Or(strings.Join(strings.Fields(m[2]), " "), s.traffic.listed[m[1]])
-		}
+		s.list(t.Text)
 	}
 	evidence.AppendLine(s.folder, s.prefix+contextFile, delivery{s.number, agent, t})
+}
+
+func (s *Stage) list(listing string) {
+	for _, m := range listEntry.FindAllStringSubmatch(listing, -1) {
+		s.traffic.listed[strings.Clone(m[1])] = cmp.Or(strings.Join(strings.Fields(m[2]), " "), s.traffic.listed[m[1]])
+	}
+}
+
+// spend counts tokens for the turn, and for the run's budget under the name that the agent asked for.
+func (s *Stage) spend(asked, served string, t Tokens) {
+	s.turn.Usage.count(served, t)
+	if ledger := s.shell.site.runner.Ledger; ledger != nil {
+		if err := ledger.add(ledgerEntry{Trial: s.folder.Dir, Model: asked, Tokens: t}); err != nil {
+			s.abort(because(CauseMachine, fmt.Errorf("writing evidence: %w", err)))
+		}
+	}
 }
 
 // A witness is a stage as its gateway sees it.
@@ -59,6 +73,17 @@ func (w witness) Seen(key string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.traffic.keys[key]
+}
+
+func (w witness) Admit(r gateway.Request) (err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if ledger := w.shell.site.runner.Ledger; ledger != nil && r.Class != gateway.Free && w.Script == nil {
+		if err = ledger.admit(r.Model); err != nil {
+			w.abort(err)
+		}
+	}
+	return err
 }
 
 func (w witness) Delivered(r gateway.Request, undecoded error) {
@@ -108,7 +133,7 @@ func (w witness) Attempted(a gateway.Attempt) {
 	}{w.number, a})
 	model := cmp.Or(a.Served, a.Model)
 	if a.Tokens != (Tokens{}) {
-		w.turn.Usage.count(model, a.Tokens)
+		w.spend(cmp.Or(a.Model, model), model, a.Tokens)
 	}
 	if a.Uncounted {
 		w.gap(UsageSource, "a reply ended before it gave its token counts")

@@ -21,6 +21,7 @@ type Trial struct {
 	folder *evidence.Folder
 	record Record
 
+	spec   Spec // the case's, with a baseline's mounts
 	site   *site
 	work   *workspace
 	stage  *Stage
@@ -32,8 +33,12 @@ type Trial struct {
 	groups    []*Group
 	skills    map[int][]SkillEvidence // by first turn; for the present last turn
 
-	stopped error
-	lasting error // a judge's failure that should stop the run
+	given            []string // what set-up has run since the last turn
+	stored, replayed history
+
+	admitted bool // by the ledger
+	stopped  error
+	lasting  error // a judge's failure that should stop the run
 }
 
 // Context ends when the run is stopped.
@@ -116,7 +121,13 @@ func (t *Trial) resolve(p *Prompt) error {
 		return nil
 	}
 	skill, err := t.c.Spec.Skill(p.Skill)
-	p.Skill = skill.Name
+	if _, absent := t.spec.Skill(skill.Name); err == nil && absent != nil { // a baseline without the skill
+		p.Skill, p.Text = "", cmp.Or(p.Text, skill.Description)
+		return nil
+	}
+	if p.Skill = skill.Name; t.plan.Replay != nil {
+		return err
+	}
 	return cmp.Or(err, t.plan.Agent.Accepts(&Case{Invokes: true}))
 }
 
@@ -125,7 +136,10 @@ func (t *Trial) finishSetup() error {
 	if err := t.copyHome(); err != nil {
 		return err
 	}
-	if err := t.work.mount(t.c.Spec.Mounts, cmp.Or(t.plan.Agent.Profile.SkillDir, DefaultSkillDir)); err != nil {
+	if t.plan.Replay != nil {
+		return t.openReplay()
+	}
+	if err := t.work.mount(t.spec.Mounts, cmp.Or(t.plan.Agent.Profile.SkillDir, DefaultSkillDir)); err != nil {
 		return because(CauseSetup, err)
 	}
 	notes, err := t.stage.equip()
@@ -142,19 +156,50 @@ func (t *Trial) finishSetup() error {
 const DefaultSkillDir = ".agents/skills"
 
 func (t *Trial) turn(p Prompt) error {
-	if err := cmp.Or(t.leaveShells(), t.work.beginTurn(t.ctx)); err != nil {
+	n, given := t.Turns()+1, t.takeGiven(p)
+	play := func() error { return t.stage.play(t.ctx, p) }
+	err := t.leaveShells()
+	if t.plan.Replay != nil {
+		if err := cmp.Or(err, t.admitReplay(given)); err != nil {
+			return err
+		}
+		play, err = t.replayTurn, t.restore(n, false)
+	}
+	if err = cmp.Or(err, t.work.beginTurn(t.ctx)); err == nil {
+		err = t.keepState(n, false)
+	}
+	if err != nil {
 		return err
 	}
 	t.setupTime, t.skills, t.stage.Path = 0, nil, t.stage.shell.env["PATH"]
-	played := t.Turns()
-	err := t.stage.play(t.ctx, p)
-	if t.Turns() == played {
-		return err
+	if t.stop(CauseHost, play()); t.Turns() < n {
+		return nil
 	}
-	turn := &t.stage.turns[played]
-	head, saveErr := t.work.endTurn(t.ctx)
-	if turn.Head = head; err == nil && saveErr == nil && p.Skill != "" && !turn.Dispatched {
+	turn := &t.stage.turns[n-1]
+	turn.Given = given
+	if turn.Head, err = t.work.endTurn(t.ctx); err == nil && t.stopped == nil {
+		err = t.keepState(n, true)
+	}
+	if t.stop(CauseMachine, err); t.stopped != nil {
+		turn.Cause, turn.Reason = t.cause(), t.stopped.Error()
+	} else if p.Skill != "" && !turn.Dispatched {
 		return because(CauseEvidence, fmt.Errorf("there is no proof that %s dispatched the skill %s", t.Route().Host, p.Skill))
 	}
-	return cmp.Or(err, saveErr)
+	return nil
+}
+
+// takeGiven sums what a Go eval has given the agent for this turn, which its identity cannot know.
+func (t *Trial) takeGiven(p Prompt) string {
+	lines := t.given
+	if t.given = nil; !t.c.Opaque {
+		return ""
+	}
+	return digest([]string{p.Skill, p.Text, digest(lines), digest(t.spec.reads(lines))})
+}
+
+func (t *Trial) cause() Cause {
+	if s, ok := errors.AsType[*stop](t.stopped); ok {
+		return s.cause
+	}
+	return ""
 }

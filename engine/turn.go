@@ -170,7 +170,7 @@ func (s *Stage) end(reply Reply, elapsed time.Duration, calls []Call) {
 		}
 	}
 	for model, tokens := range reply.Usage {
-		turn.Usage.count(model, tokens)
+		s.spend(model, model, tokens)
 	}
 	switch {
 	case s.Script != nil:

@@ -77,11 +77,11 @@ func cost(models map[string]Tokens, prices map[string]Price) *float64 {
 
 var (
 	reseller = regexp.MustCompile(`^.*(/|anthropic\.)`)
-	snapshot = regexp.MustCompile(`(-0|-latest|[-@]\d{4}-?\d\d-?\d\d|-[01]\d[0-3]\d)?(-v\d+:\d+)?(\[\w+\])?$`)
+	dated    = regexp.MustCompile(`(-0|-latest|[-@]\d{4}-?\d\d-?\d\d|-[01]\d[0-3]\d)?(-v\d+:\d+)?(\[\w+\])?$`)
 )
 
 // family drops what a service adds to a model's name without changing the
 // model: a reseller's prefix, a snapshot's date.
 func family(model string) string {
-	return snapshot.ReplaceAllString(reseller.ReplaceAllString(strings.ToLower(model), ""), "")
+	return dated.ReplaceAllString(reseller.ReplaceAllString(strings.ToLower(model), ""), "")
 }

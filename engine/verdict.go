@@ -49,6 +49,9 @@ const (
 	CauseProvider  Cause = "provider"  // the model service
 	CauseMachine   Cause = "machine"   // the sandbox, the disk
 	CauseCancelled Cause = "cancelled" // the run was stopped
+	CauseBudget    Cause = "budget"
+	CauseLost      Cause = "lost"    // a replay needs a turn that the kept trial did not finish
+	CauseChanged   Cause = "changed" // a replay finds that the task is no longer the same
 	CauseDry       Cause = "dry"
 	CauseSkipped   Cause = "skipped"  // by the case, before its first turn
 	CauseEvidence  Cause = "evidence" // some that the case requires is missing

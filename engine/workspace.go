@@ -67,15 +67,21 @@ func (w *workspace) forAgent() error {
 	if !w.soiled {
 		return nil
 	}
-	have, err := tree.Scan(w.dir(), w.now, "")
-	if err = cmp.Or(err, os.Chmod(w.dir(), 0o755)); err == nil {
-		have, err = w.now.Write(w.dir(), have)
-	}
-	if err != nil {
+	if err := w.become(w.now); err != nil {
 		return fmt.Errorf("undoing what the checks wrote: %w", err)
 	}
-	w.now, w.soiled = have, false
 	return nil
+}
+
+func (w *workspace) become(files tree.Tree) error {
+	have, err := tree.Scan(w.dir(), w.now, "")
+	if err = cmp.Or(err, os.Chmod(w.dir(), 0o755)); err == nil {
+		have, err = files.Write(w.dir(), have)
+	}
+	if err == nil {
+		w.now, w.soiled, w.unsaved = have, false, false
+	}
+	return err
 }
 
 func (w *workspace) beginTurn(ctx context.Context) error {

@@ -28,7 +28,11 @@ func UsedSkill(name string, options ...Use) engine.Check {
 	c := check("used-skill", append(args, name), nil, func(e *engine.Evidence) engine.Result {
 		mounted, _ := e.Spec().Skill(name) // Validate has found it
 		all := e.Skills()
-		skill := all[slices.IndexFunc(all, func(s engine.SkillEvidence) bool { return s.Name == mounted.Name })]
+		i := slices.IndexFunc(all, func(s engine.SkillEvidence) bool { return s.Name == mounted.Name })
+		if i < 0 {
+			return Outcome(false, "the skill is not mounted in this arm")
+		}
+		skill := all[i]
 		r := reached("the skill", skill.Exposure, slices.Contains(options, Partial))
 		if len(skill.Sightings) == 0 {
 			r.Detail += fmt.Sprintf(" (advertised: %s)", skill.Advertised)

@@ -3,12 +3,10 @@ package sevrotest
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"sync"
 	"testing"
 
 	"github.com/sevro-go/sevro/engine"
-	"github.com/sevro-go/sevro/engine/evidence"
 )
 
 // An armRun is an arm whose trials are under way.
@@ -22,11 +20,12 @@ type armRun struct {
 	tally    engine.Tally
 	pending  int // trials that may yet run
 	outcomes [fail + 1]int
+	unpicked int    // trials that -run or -failfast left out
 	why      string // the latest word on a trial that did not pass
 }
 
 func newArmRun(s *suite, a *arm, prepared *engine.Prepared) *armRun {
-	return &armRun{arm: a, suite: s, prepared: prepared, needed: a.threshold.Needed(a.trials), pending: a.trials, changed: sync.NewCond(new(sync.Mutex))}
+	return &armRun{arm: a, suite: s, prepared: prepared, needed: a.Threshold.Needed(a.Planned), pending: a.Planned, changed: sync.NewCond(new(sync.Mutex))}
 }
 
 func (a *armRun) run(t *testing.T, allStarted func()) {
@@ -35,26 +34,42 @@ func (a *armRun) run(t *testing.T, allStarted func()) {
 		s.print(t, s.site, a.skip)
 		t.SkipNow()
 	}
+	if a.refusal != nil {
+		s.print(t, s.site, a.refusal.Error())
+		t.FailNow()
+	}
 	var trials sync.WaitGroup
-	for n := 1; n <= a.trials; n++ {
+	for n := 1; n <= a.Planned; n++ {
 		// The slot is taken before t.Run, so that a trial's time is its own and -failfast can stop the next.
-		s.proc.slots <- struct{}{}
-		release := sync.OnceFunc(func() { <-s.proc.slots })
+		release := sync.OnceFunc(s.proc.slots.Take(s.proc.ctx))
+		kept, err := a.kept(n)
+		if kept == nil && err == nil && (s.replay != "" || s.stopEarly && a.settled()) {
+			release()
+			a.update(func() { a.pending-- })
+			continue
+		}
 		trials.Go(func() {
 			defer release()
 			picked := false
-			t.Run(fmt.Sprint("trial-", n), func(t *testing.T) {
+			t.Run(engine.TrialName(n), func(t *testing.T) {
 				picked = true
-				a.trial(t, n, release)
+				a.trial(t, n, kept, err, release)
 			})
 			if !picked {
-				a.update(func() { a.pending-- })
+				a.update(func() { a.pending, a.unpicked = a.pending-1, a.unpicked+1 })
 			}
 		})
 	}
 	allStarted()
 	trials.Wait()
 	a.conclude(t)
+}
+
+func (a *armRun) settled() bool {
+	a.changed.L.Lock()
+	defer a.changed.L.Unlock()
+	_, certain := engine.Decide(a.Planned, a.Threshold, a.tally)
+	return certain
 }
 
 func (a *armRun) update(change func()) {
@@ -64,15 +79,13 @@ func (a *armRun) update(change func()) {
 	a.changed.Broadcast()
 }
 
-func (a *armRun) trial(t *testing.T, n int, release func()) {
+func (a *armRun) trial(t *testing.T, n int, kept *engine.Kept, unreadable error, release func()) {
 	s := a.suite
-	plan := engine.TrialPlan{Agent: a.agent, Number: n, Dir: s.folder(t), Frugal: a.agent.Route.Model == idleArm && a.mustFail, Keep: a.keeps}
-	if s.body != nil {
-		plan.Body = func(trial *engine.Trial) { runBody(s, t, trial) }
-	}
-	record, lasting := a.prepared.Run(s.trialContext(a.prepared.Case, a.agent), plan)
-	if a.agent.Profile.Paid && record.Execution == engine.ExecutionCompleted {
-		s.proc.took(record)
+	plan := a.trialPlan(t, n)
+	record, how, lasting := a.obtain(plan, kept, unreadable)
+	if how != "" {
+		attr(t, "sevro.kept", how)
+		s.print(t, s.site, how+": the agent was not run again")
 	}
 	result, why := a.outcome(record)
 	repeated := lasting != nil && !s.proc.halt(lasting)
@@ -97,7 +110,7 @@ func (a *armRun) trial(t *testing.T, n int, release func()) {
 		t.SkipNow()
 	case result == fail:
 		s.explain(t, record, why, plan.Dir)
-		if a.passesAnyway(release) {
+		if a.Baseline != "" || a.passesAnyway(release) {
 			t.SkipNow()
 		}
 		t.Fail()
@@ -120,32 +133,15 @@ func (a *armRun) passesAnyway(release func()) bool {
 	return a.outcomes[pass] >= a.needed
 }
 
-// An armFile is the arm.json beside an arm's trials.
-type armFile struct {
-	Format    int             `json:"format"`
-	Case      string          `json:"case"`
-	Arm       string          `json:"arm"`
-	Route     string          `json:"route"`
-	Scripted  bool            `json:"scripted"`
-	Planned   int             `json:"planned"`
-	Threshold string          `json:"threshold"`
-	Identity  engine.Identity `json:"identity"`
-}
-
 // conclude reports the arm, and ends it with the verdict leaf: a rerun of the
 // failed leaves alone then cannot turn the case green.
 func (a *armRun) conclude(t *testing.T) {
 	s := a.suite
-	verdict, _ := engine.Decide(a.trials, a.threshold, a.tally)
+	verdict, _ := engine.Decide(a.Planned, a.Threshold, a.tally)
 	result, why := a.result(verdict)
 	ran := a.tally != engine.Tally{}
 	if ran {
-		file := armFile{evidence.Format, a.prepared.Name, a.name, a.agent.Route.String(), a.agent.Script != nil,
-			a.trials, a.threshold.String(), a.prepared.Identity(a.agent, a.trials, a.threshold)}
-		armAttrs(t, file, verdict, a.tally, s.proc.evidence.Name)
-		if err := evidence.WriteJSON(filepath.Join(s.folder(t), "arm.json"), file); err != nil {
-			result, why = fail, "writing evidence: "+err.Error()
-		}
+		armAttrs(t, a.ArmPlan, verdict, a.tally, s.proc.evidence.Name)
 	}
 	t.Run("verdict", func(t *testing.T) {
 		switch s.print(t, s.site, why); {
@@ -167,17 +163,24 @@ func (a *armRun) conclude(t *testing.T) {
 func (a *armRun) result(verdict engine.Verdict) (outcome, string) {
 	done := a.tally
 	ran := done.Passed + done.Failed + done.Unassessed
-	counts := fmt.Sprintf("%d of %d trials passed, %d needed", done.Passed, a.trials, a.needed)
+	counts := fmt.Sprintf("%d of %d trials passed, %d needed", done.Passed, a.Planned, a.needed)
 	if done.Unassessed > 0 {
 		counts += fmt.Sprintf("; %d could not be assessed", done.Unassessed)
 	}
+	if left := a.Planned - ran - a.unpicked; left > 0 {
+		counts += fmt.Sprintf("; %d were not run", left)
+	}
 	switch {
+	case ran == 0 && a.unpicked == 0:
+		return fail, "not assessed: the run that is replayed finished no trial of this arm"
 	case ran == 0:
 		return skip, "no trial of this arm was run, so it has no verdict"
 	case a.outcomes[skip] == ran:
 		return skip, a.why
-	case ran < a.trials && a.outcomes[fail] == 0:
-		return skip, fmt.Sprintf("only %d of %d trials were picked, so there is no verdict", ran, a.trials)
+	case a.Baseline != "" && done.Passed+done.Failed > 0:
+		return pass, fmt.Sprintf("the baseline is only measured: %d passed, %d failed, %d not assessed", done.Passed, done.Failed, done.Unassessed)
+	case a.unpicked > 0 && a.outcomes[fail] == 0:
+		return skip, fmt.Sprintf("only %d of %d trials were picked, so there is no verdict", ran, a.Planned)
 	case a.agent.Script != nil && a.outcomes[pass] > 0:
 		return pass, fmt.Sprintf("the scripted agent %s, as it should", verdict)
 	case a.agent.Script != nil && verdict != engine.VerdictNotAssessed:

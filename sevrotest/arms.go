@@ -20,38 +20,60 @@ const (
 
 // An arm is one agent's trials of one case.
 type arm struct {
-	name      string
-	agent     engine.Agent
-	trials    int
-	threshold engine.Threshold
-	mustFail  bool
-	skip      string // why it does not run
+	engine.ArmPlan
+	agent    engine.Agent
+	mounts   []engine.Mount // of a baseline
+	lift     bool           // it has a baseline, or is one
+	mustFail bool
+	skip     string // why it does not run
+	refusal  error  // why it cannot
 }
 
-func (s *suite) arms(c *engine.Case) (arms []*arm) {
-	if len(s.routes) == 0 {
-		names := []string{referenceArm, idleArm}
-		if c.AllowIdle {
-			names = names[:1]
-		}
-		for _, name := range text.Keys(c.Wrong) {
-			names = append(names, wrongArm+name)
-		}
-		for _, name := range names {
-			agent := s.proc.scripted
-			agent.Route.Model = name
-			arms = append(arms, scriptedArm(c, name, agent))
-		}
+func (s *suite) scriptedArms(c *engine.Case) (arms []*arm) {
+	names := []string{referenceArm, idleArm}
+	if c.AllowIdle {
+		names = names[:1]
 	}
+	for _, name := range text.Keys(c.Wrong) {
+		names = append(names, wrongArm+name)
+	}
+	for _, name := range names {
+		agent := s.proc.scripted
+		agent.Route.Model = name
+		arms = append(arms, scriptedArm(c, name, agent))
+	}
+	return arms
+}
+
+func (s *suite) routedArms(c *engine.Case) (arms []*arm, err error) {
 	for _, agent := range s.proc.agents {
 		name := armName(agent.Route, s.routes)
 		if isScripted(agent.Route) {
 			arms = append(arms, scriptedArm(c, name, agent))
-		} else {
-			arms = append(arms, &arm{name: name, agent: agent, trials: cmp.Or(s.trials, c.Trials, 3), threshold: *cmp.Or(s.threshold, &c.Threshold)})
+			continue
+		}
+		a := &arm{ArmPlan: engine.ArmPlan{Name: name, Planned: cmp.Or(s.trials, c.Trials, 3)}, agent: agent, lift: s.baseline != ""}
+		baseline := *a
+		baseline.Name += engine.BaselineSuffix
+		if arms = append(arms, a); s.baseline == "" {
+			continue
+		}
+		if differs, err := s.makeBaseline(&baseline, c, s.baseline); err != nil {
+			return nil, err
+		} else if differs { // otherwise it would be the same arm, paid for twice
+			arms = append(arms, &baseline)
 		}
 	}
-	return arms
+	return arms, nil
+}
+
+func (s *suite) makeBaseline(a *arm, c *engine.Case, rev string) (differs bool, err error) {
+	baseline, err := s.proc.baseline(s.project, rev)
+	if err == nil {
+		a.Baseline = baseline.Name
+		a.mounts, differs, err = baseline.Mounts(s.proc.ctx, c.Spec.Mounts)
+	}
+	return differs, err
 }
 
 // armName says as little as tells a route from the others.
@@ -70,7 +92,7 @@ func armName(route engine.Route, all []engine.Route) string {
 // scriptedArm plays the script that the agent's route names.
 func scriptedArm(c *engine.Case, name string, agent engine.Agent) *arm {
 	model := agent.Route.Model
-	a := &arm{name: name, agent: agent, trials: 1, mustFail: model != referenceArm}
+	a := &arm{ArmPlan: engine.ArmPlan{Name: name, Planned: 1, Scripted: true}, agent: agent, mustFail: model != referenceArm}
 	wrong, isWrong := c.Wrong[strings.TrimPrefix(model, wrongArm)]
 	switch {
 	case model == referenceArm && c.Reference != nil:

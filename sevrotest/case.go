@@ -50,7 +50,7 @@ type Commit = fixture.Commit
 
 // build returns the case without its body.
 func (c Case) build(name string) (*engine.Case, error) {
-	built := &engine.Case{Name: name, Trials: c.Trials, AllowIdle: c.AllowIdle, Requires: c.Requires, Wrong: map[string]steps.Script{}}
+	built := &engine.Case{Name: name, Opaque: true, Trials: c.Trials, AllowIdle: c.AllowIdle, Requires: c.Requires, Wrong: map[string]steps.Script{}}
 	spec := &built.Spec
 	*spec = engine.Spec{
 		Fixture: fixture.Fixture{Rev: c.Rev, Files: c.Files, Commits: c.Commits, Working: c.Working, Staged: c.Staged, Hooks: c.Hooks},

@@ -14,6 +14,9 @@ import (
 // scriptedHost is the host of the arms that run when SEVRO_HOST is not set.
 const scriptedHost = "scripted"
 
+// replayHost takes its agents' work from an earlier run.
+const replayHost = "replay"
+
 var registry = struct {
 	sync.Mutex
 	hosts map[string]engine.Host
@@ -23,7 +26,7 @@ var registry = struct {
 // your own. Call it from an init function or TestMain. It panics if the name is
 // taken or could not stand in a route.
 func RegisterHost(name string, host engine.Host) {
-	if route, err := engine.ParseRoute(name); err != nil || route.Host != name || name == scriptedHost || slices.Contains(hostNames(), name) {
+	if route, err := engine.ParseRoute(name); err != nil || route.Host != name || name == scriptedHost || name == replayHost || slices.Contains(hostNames(), name) {
 		panic(fmt.Sprintf("sevrotest: cannot register a host called %q", name))
 	}
 	registry.Lock()

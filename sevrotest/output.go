@@ -162,7 +162,7 @@ func checkAttr(c engine.CheckRecord, room int) string {
 	}
 }
 
-func armAttrs(t *testing.T, a armFile, verdict engine.Verdict, done engine.Tally, run string) {
+func armAttrs(t *testing.T, a engine.ArmPlan, verdict engine.Verdict, done engine.Tally, run string) {
 	attr(t, "sevro.verdict", string(verdict))
 	attr(t, "sevro.passed", strconv.Itoa(done.Passed))
 	attr(t, "sevro.failed", strconv.Itoa(done.Failed))

@@ -7,7 +7,9 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -22,9 +24,13 @@ type process struct {
 	runner   *engine.Runner
 	agents   []engine.Agent // by route
 	scripted engine.Agent
-	evidence *evidence.Run
+	evidence *evidence.Writer
+	replay   evidence.Run
 	secrets  evidence.Secrets
-	slots    chan struct{}
+	slots    *evidence.Slots
+
+	mu        sync.Mutex
+	baselines map[string]*engine.Baseline // by revision
 
 	ctx     context.Context // ends when the run is stopped
 	stop    context.CancelCauseFunc
@@ -50,7 +56,7 @@ func (s *settings) process() (*process, error) {
 }
 
 func (s *settings) newProcess() (*process, error) {
-	p := new(process)
+	p := &process{baselines: map[string]*engine.Baseline{}}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	consults := s.judge != nil || s.reviewer != nil
 	config := engine.Config{
@@ -81,17 +87,64 @@ func (s *settings) newProcess() (*process, error) {
 		return nil, err
 	}
 
-	jobs := runtime.NumCPU()
-	if s.live() {
-		jobs = 4
+	if config.Jobs = cmp.Or(s.jobs, runtime.NumCPU()); s.jobs == 0 && s.live() {
+		config.Jobs = 4
 	}
-	p.slots, p.secrets = make(chan struct{}, cmp.Or(s.jobs, jobs)), evidence.Secrets{}.Add(config.Secrets...)
+	p.secrets = evidence.Secrets{}.Add(config.Secrets...)
+	if err := cmp.Or(s.checkPrices(p.agents, config.Judge, config.Reviewer), s.findRuns(p)); err != nil {
+		return nil, err
+	}
 	var err error
-	if p.evidence, err = evidence.OpenRun(s.results, config.Live && !s.dry); err != nil {
+	if p.evidence, err = evidence.Join(s.results, s.run, config.Live && !s.dry); err != nil {
 		return nil, fmt.Errorf("the results folder: %w", err)
 	}
+	// A budget is each shard's own, since shards need not share a disk.
+	config.Ledger = engine.NewLedger(filepath.Join(p.evidence.Dir, fmt.Sprintf("spend-%d.jsonl", s.shard)), p.evidence.Call(), s.budget, s.policy.Prices)
+	p.slots = p.evidence.Slots(config.Jobs)
 	p.runner, err = engine.NewRunner(p.ctx, config)
 	return p, err
+}
+
+// checkPrices refuses a budget in dollars that could not be kept. A program's
+// models are not known until it asks for them, so its requests are checked then.
+func (s *settings) checkPrices(agents []engine.Agent, more ...*engine.Agent) (err error) {
+	for _, agent := range more {
+		if agent != nil {
+			agents = append(slices.Clip(agents), *agent)
+		}
+	}
+	for _, agent := range agents {
+		if agent.Profile.Paid && (agent.Route.Host != "exec" || len(s.policy.Prices) == 0) {
+			err = cmp.Or(err, s.budget.Counts(agent.Route.Model, s.policy.Prices))
+		}
+	}
+	return err
+}
+
+func (s *settings) findRuns(p *process) (err error) {
+	if s.replay != "" {
+		if p.replay, err = evidence.Find(s.results, s.replay, evidence.IsLive); err == nil && p.replay.Name == s.run {
+			err = errors.New("a replay leaves its run as it is: give SEVRO_RUN another name")
+		}
+	}
+	if s.resume != "" {
+		var run evidence.Run
+		run, err = evidence.Find(s.results, s.resume, evidence.IsLive)
+		if s.run = run.Name; err == nil && filepath.Dir(run.Dir) != s.results {
+			err = fmt.Errorf("to resume %s, set SEVRO_RESULTS to the folder that holds it", run.Dir)
+		}
+	}
+	return err
+}
+
+func (p *process) baseline(project, rev string) (b *engine.Baseline, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if b = p.baselines[rev]; b == nil {
+		b, err = engine.NewBaseline(p.ctx, project, rev)
+		p.baselines[rev] = b
+	}
+	return b, err
 }
 
 // uncache keeps this test binary's result out of Go's test cache, which cannot

@@ -2,15 +2,18 @@ package sevrotest
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/sevro-go/sevro/engine"
+	"github.com/sevro-go/sevro/engine/evidence"
 	"github.com/sevro-go/sevro/engine/sandbox"
 	"github.com/sevro-go/sevro/engine/text"
 )
@@ -29,7 +32,12 @@ type settings struct {
 	results         string
 	sandbox, keep   string
 
-	dry, login, diagnostics bool
+	replay, baseline string
+	run, resume      string
+	shard, shards    int
+	budget           engine.Budget
+
+	dry, login, diagnostics, stopEarly bool
 }
 
 func (s *settings) variables() map[string]func(string) error {
@@ -38,6 +46,12 @@ func (s *settings) variables() map[string]func(string) error {
 			if *to, err = strconv.ParseBool(v); err != nil {
 				return errors.New("want 1 or 0")
 			}
+			return nil
+		}
+	}
+	word := func(to *string) func(string) error {
+		return func(v string) error {
+			*to = v
 			return nil
 		}
 	}
@@ -78,10 +92,27 @@ func (s *settings) variables() map[string]func(string) error {
 			}
 			return nil
 		},
-		"SEVRO_RESULTS": func(v string) error {
-			s.results = v
+		"SEVRO_BUDGET": func(v string) (err error) {
+			s.budget, err = engine.ParseBudget(v)
+			return err
+		},
+		"SEVRO_SHARD": func(v string) error {
+			if _, err := fmt.Sscanf(v+"\n", "%d/%d\n", &s.shard, &s.shards); err != nil || s.shard < 0 || s.shard >= s.shards {
+				return errors.New("want i/n, with i from 0 to n-1")
+			}
 			return nil
 		},
+		"SEVRO_RUN": func(v string) error {
+			if s.run = v; v == evidence.Latest {
+				return errors.New("that name is taken")
+			}
+			return engine.CheckName("run", v)
+		},
+		"SEVRO_RESULTS":     word(&s.results),
+		"SEVRO_RESUME":      word(&s.resume),
+		"SEVRO_BASELINE":    word(&s.baseline),
+		"SEVRO_PROFILE":     word(new(string)), // read before the others
+		"SEVRO_STOP_EARLY":  flag(&s.stopEarly),
 		"SEVRO_SANDBOX":     oneOf(&s.sandbox, string(sandbox.Auto), string(sandbox.Landlock), string(sandbox.Off)),
 		"SEVRO_KEEP":        oneOf(&s.keep, "failed", "all", "none"),
 		"SEVRO_DRY":         flag(&s.dry),
@@ -91,6 +122,12 @@ func (s *settings) variables() map[string]func(string) error {
 }
 
 func (s *settings) setRoutes(list string) error {
+	if run, ok := strings.CutPrefix(list, replayHost+":"); ok && run != "" && !strings.Contains(run, ",") {
+		s.replay = run
+		return nil
+	} else if strings.Contains(","+list, ","+replayHost) {
+		return errors.New("want replay:RUN, with no other route")
+	}
 	for item := range strings.SplitSeq(list, ",") {
 		route, err := parseRoute(strings.TrimSpace(item))
 		if err != nil {
@@ -104,32 +141,74 @@ func (s *settings) setRoutes(list string) error {
 	return nil
 }
 
+// A choice is a setting's value, and where it was given.
+type choice struct{ value, origin string }
+
 func readSettings() (*settings, error) {
-	s := new(settings)
+	s := &settings{shards: 1}
+	err := s.findProject()
+	if err == nil {
+		s.policy, err = engine.LoadPolicy(s.project)
+	}
+	if err != nil {
+		return nil, err
+	}
 	variables := s.variables()
-	var errs []error
-	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
-		name, value, _ := strings.Cut(entry, "=")
-		set, known := variables[name]
-		if value = strings.TrimSpace(value); value == "" || !strings.HasPrefix(strings.ToUpper(name), "SEVRO_") {
-			continue
-		}
-		if s.key += entry + "\n"; !known {
-			errs = append(errs, fmt.Errorf("%s is not a setting%s", name, text.Suggest(name, text.Keys(variables))))
-		} else if err := set(value); err != nil {
-			errs = append(errs, fmt.Errorf("%s=%s: %w", name, value, err))
+	choices, err := s.profile(strings.TrimSpace(os.Getenv("SEVRO_PROFILE")))
+	errs := []error{err}
+	for _, entry := range os.Environ() {
+		if name, value, _ := strings.Cut(entry, "="); strings.TrimSpace(value) != "" && strings.HasPrefix(strings.ToUpper(name), "SEVRO_") {
+			choices[name] = choice{strings.TrimSpace(value), name}
 		}
 	}
-	if err := cmp.Or(errors.Join(errs...), s.findProject()); err != nil {
-		return nil, err
+	for _, name := range text.Keys(choices) {
+		c := choices[name]
+		if s.key += name + "=" + c.value + "\n"; variables[name] == nil {
+			errs = append(errs, fmt.Errorf("%s is not a setting%s", c.origin, text.Suggest(name, text.Keys(variables))))
+		} else if err := variables[name](c.value); err != nil {
+			errs = append(errs, fmt.Errorf("%s=%s: %w", c.origin, c.value, err))
+		}
 	}
 	if s.results = cmp.Or(s.results, ".sevro/results"); !filepath.IsAbs(s.results) {
 		s.results = filepath.Join(s.project, s.results)
 	}
 	s.key += s.project
-	var err error
-	s.policy, err = engine.LoadPolicy(s.project)
-	return s, err
+	return s, cmp.Or(errors.Join(errs...), s.conflict())
+}
+
+var wordBreak = regexp.MustCompile(`([a-z])-?([A-Z])|-`)
+
+// profile returns the choices of a profile, whose keys are written as "stop-early", "stop_early" or "stopEarly".
+func (s *settings) profile(name string) (map[string]choice, error) {
+	choices := map[string]choice{}
+	profile, ok := s.policy.Profiles[name]
+	if !ok && name != "" {
+		return choices, fmt.Errorf("SEVRO_PROFILE: %s has no profile %q%s", engine.PolicyFile, name, text.Suggest(name, text.Keys(s.policy.Profiles)))
+	}
+	for key, raw := range profile {
+		variable := "SEVRO_" + strings.TrimPrefix(strings.ToUpper(wordBreak.ReplaceAllString(key, "${1}_${2}")), "SEVRO_")
+		c := choice{string(raw), fmt.Sprintf("%s: profiles.%s.%s", engine.PolicyFile, name, key)}
+		if _, twice := choices[variable]; twice || variable == "SEVRO_PROFILE" || strings.ContainsAny(c.value[:1], "[{n") {
+			return choices, fmt.Errorf("%s: want a setting, given once, with a string, number or boolean", c.origin)
+		}
+		_ = json.Unmarshal(raw, &c.value) // a number or boolean stays as it is written
+		choices[variable] = c
+	}
+	return choices, nil
+}
+
+func (s *settings) conflict() error {
+	switch {
+	case s.resume != "" && (!s.live() || s.replay != "" || s.dry):
+		return errors.New("SEVRO_RESUME needs the live SEVRO_HOST that the run had, and no SEVRO_DRY")
+	case s.resume != "" && s.run != "" && s.resume != s.run:
+		return errors.New("SEVRO_RUN and SEVRO_RESUME name different runs")
+	case s.shards > 1 && s.run == "" && s.resume == "":
+		return errors.New("SEVRO_SHARD needs SEVRO_RUN, so that the shards' folders make one run")
+	case s.stopEarly && s.baseline != "":
+		return errors.New("an arm that stops early has no rate to set against a baseline: leave out SEVRO_STOP_EARLY or SEVRO_BASELINE")
+	}
+	return nil
 }
 
 // findProject takes the working directory itself for the root if no module holds it.
@@ -154,5 +233,5 @@ func (s *settings) findProject() error {
 
 // live reports whether any agent under test is not the author's own script.
 func (s *settings) live() bool {
-	return slices.ContainsFunc(s.routes, func(r engine.Route) bool { return !isScripted(r) })
+	return s.replay != "" || slices.ContainsFunc(s.routes, func(r engine.Route) bool { return !isScripted(r) })
 }

@@ -36,12 +36,12 @@ func Scripts(t *testing.T, dir string, options ...Option) {
 	})
 	s.must(err)
 	for _, c := range cases {
-		c.Policy = o.policy
+		c.Policy, c.Coded = o.policy, c.Coded || o.policy != nil
 		if o.policy != nil {
 			s.must(c.Validate())
 		}
 	}
-	s.run(cases, s.runScenarios)
+	s.runAll(cases, s.runScenarios)
 }
 
 // Run runs one eval, and returns when its trials have ended. They run side by
@@ -57,7 +57,11 @@ func Run(t *testing.T, c Case, body func(t *Trial), options ...Option) {
 	built.Replace, built.Policy = o.replace, o.policy
 	s.must(errors.Join(err, built.Validate()))
 	s.body = body
-	s.run([]*engine.Case{built}, func(plans []casePlan) { s.runCase(t, plans[0], func() {}) })
+	s.runAll([]*engine.Case{built}, func(plans []casePlan) {
+		for _, plan := range plans {
+			s.runCase(t, plan, func() {})
+		}
+	})
 }
 
 // An Option changes how the cases of one call are graded.

@@ -2,6 +2,7 @@ package sevrotest
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -14,17 +15,17 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/sevro-go/sevro/engine"
-	"github.com/sevro-go/sevro/engine/evidence"
+	"github.com/sevro-go/sevro/sevrotest/report"
 )
 
 // A suite is one call of Scripts or Run.
 type suite struct {
 	*settings
-	t    *testing.T
-	site place // of that call
-	body func(*Trial)
-	proc *process
-	dir  string // of its evidence
+	t      *testing.T
+	site   place // of that call
+	body   func(*Trial)
+	proc   *process
+	folder string // of its evidence, within a run
 
 	cutoff   time.Time   // by which trials must end; zero if never
 	cutShort atomic.Bool // a trial was not started for lack of time
@@ -59,31 +60,46 @@ func (s *suite) must(err error) {
 	s.t.FailNow()
 }
 
-func (s *suite) run(cases []*engine.Case, runAll func([]casePlan)) {
+func (s *suite) runAll(cases []*engine.Case, run func([]casePlan)) {
 	var err error
 	s.proc, err = s.process()
 	s.must(err)
 	s.must(context.Cause(s.proc.ctx))
-	var plans []casePlan
-	var errs []error
-	for _, c := range cases {
-		arms := s.arms(c)
-		for _, a := range arms {
-			if err := a.agent.Accepts(c); err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", c.Name, err))
-			}
-		}
-		plans = append(plans, casePlan{c, arms})
-	}
-	s.must(errors.Join(errs...))
-	s.dir, err = s.proc.evidence.Claim(s.pkg, s.t.Name())
+	s.folder = s.proc.evidence.TestFolder(s.pkg, s.t.Name())
+	plans, err := s.plan(cases)
 	s.must(err)
+	unlock, err := s.storePlan(plans)
+	s.must(err)
+	defer unlock()
+	if len(plans) == 0 {
+		s.print(s.t, s.site, "every case here belongs to another shard")
+		s.t.SkipNow()
+	}
 
 	unwatch := s.watch()
-	runAll(plans)
+	run(plans)
 	unwatch()
+	s.summarize()
 	if s.must(context.Cause(s.proc.ctx)); s.cutShort.Load() {
 		s.must(errors.New("some trials were not started, since " + deadlineAdvice))
+	}
+}
+
+// dir returns the folder of the suite's evidence.
+func (s *suite) dir() string { return filepath.Join(s.proc.evidence.Dir, s.folder) }
+
+// summarize logs the rates of a live run, and what its arms differ by.
+func (s *suite) summarize() {
+	if !s.live() || s.dry {
+		return
+	}
+	r := report.Of(s.proc.evidence.Run, s.folder)
+	for i, c := range r.Comparisons {
+		data, _ := json.Marshal(c) // it always encodes
+		attr(s.t, fmt.Sprint("sevro.comparison.", i+1), string(data))
+	}
+	if summary := r.Summary(); summary != "" {
+		s.print(s.t, s.site, "run "+s.proc.evidence.Name+"\n"+summary)
 	}
 }
 
@@ -122,7 +138,7 @@ func (s *suite) runCase(t *testing.T, plan casePlan, started func()) (assessed b
 		arms.Go(func() {
 			defer enter()
 			defer allStarted()
-			t.Run(a.name, func(t *testing.T) {
+			t.Run(a.Name, func(t *testing.T) {
 				enter()
 				defer func() { decided.CompareAndSwap(false, !t.Skipped()) }()
 				newArmRun(s, a, prepared).run(t, allStarted)
@@ -134,9 +150,4 @@ func (s *suite) runCase(t *testing.T, plan casePlan, started func()) (assessed b
 	started()
 	arms.Wait()
 	return decided.Load()
-}
-
-// folder returns where a subtest's evidence goes.
-func (s *suite) folder(t *testing.T) string {
-	return filepath.Join(s.dir, evidence.Path(strings.TrimPrefix(t.Name(), s.t.Name()+"/")))
 }

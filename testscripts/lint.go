@@ -189,13 +189,13 @@ func (k *linter) place(l *line, c *call) error {
 	switch {
 	case kind == turn:
 		k.turned, k.unused, k.paragraph = true, nil, nil
-		k.Task, k.Invokes = append(k.Task, l.text, c.prompt.Text), k.Invokes || c.prompt.Skill != "" && len(l.conditions) == 0
+		k.Prompts, k.Invokes = append(k.Prompts, fmt.Sprint(l.conditions, len(k.Setup), c.prompt)), k.Invokes || c.prompt.Skill != "" && len(l.conditions) == 0
 	case kind == ending && k.turned:
 		return fmt.Errorf("%s works only before the first turn: later it would hide a failure", c.name)
 	case !k.turned && (kind == grader || kind == measure || c.watch):
 		return fmt.Errorf("%s needs a turn before it", c.name)
 	case l.inSetup:
-		if k.Task = append(k.Task, l.text); k.turned {
+		if k.Setup = append(k.Setup, l.text); k.turned {
 			k.unused = l
 		}
 		if l.opens {
@@ -203,7 +203,7 @@ func (k *linter) place(l *line, c *call) error {
 		}
 	default:
 		k.name(l)
-		k.Grading = append(k.Grading, l.check, l.text)
+		k.Grading = append(k.Grading, fmt.Sprint(len(k.Prompts), " ", l.check), l.text)
 		if c.name == "judge" && k.loader.NoJudge && k.Replace["judge"] == nil {
 			return errors.New("judge needs a judge in a live run: set SEVRO_JUDGE")
 		}

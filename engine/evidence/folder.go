@@ -129,17 +129,33 @@ func Lines[T any](f *Folder, name string) iter.Seq[T] {
 			return
 		}
 		defer r.Close()
-		for dec := json.NewDecoder(bufio.NewReader(r)); dec.More(); {
-			var v T
-			if err := dec.Decode(&v); err != nil {
-				f.fail(err)
-				return
-			}
-			if !yield(v) {
-				return
-			}
+		f.fail(decodeLines(r, yield))
+	}
+}
+
+// FileLines is Lines for a finished file, which was left out if it would have
+// been empty. It sets *failure if it fails.
+func FileLines[T any](path string, failure *error) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		r, err := os.Open(path)
+		if err == nil {
+			defer r.Close()
+			err = decodeLines(r, yield)
+		}
+		if err != nil && !os.IsNotExist(err) {
+			*failure = err
 		}
 	}
+}
+
+func decodeLines[T any](r io.Reader, yield func(T) bool) error {
+	for dec := json.NewDecoder(bufio.NewReader(r)); dec.More(); {
+		var v T
+		if err := dec.Decode(&v); err != nil || !yield(v) {
+			return err
+		}
+	}
+	return nil
 }
 
 // Close gives the files their names, and returns the SHA-256 of each. Durable

@@ -14,39 +14,111 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/sevro-go/sevro/engine/internal/tree"
+	"github.com/sevro-go/sevro/engine/text"
 )
 
 // Format is the version of every file that this package and the engine store.
 const Format = 1
 
+// Objects is the folder of a run that holds, by SHA-256, the files that agents left.
+const Objects = "_objects"
+
+// Latest names the newest run.
+const Latest = "latest"
+
 // freeRunsKept is how many runs that cost nothing stay in a results folder.
 const freeRunsKept = 10
 
-// A Run is the folder of one go test call.
+// A Run is a folder of evidence.
 type Run struct {
-	Name string
-	dir  string
-	lock *flock.Flock // shared by the run's processes for as long as they live
-}
+	Name string `json:"-"`
+	Dir  string `json:"-"`
 
-type runFile struct {
 	Format  int       `json:"format"`
 	Started time.Time `json:"started"`
-	Live    bool      `json:"live"`
+	Live    bool      `json:"live"`  // it may have cost money
+	Named   bool      `json:"named"` // by its user
 }
 
-// OpenRun joins the run that this process belongs to, or starts it. A live run
-// is one that may cost money; the others prune themselves.
-func OpenRun(results string, live bool) (*Run, error) {
+// Runs returns the runs in a results folder, newest first.
+func Runs(results string) (runs []Run) {
+	entries, _ := os.ReadDir(results) // a folder that is not there has none
+	for _, e := range entries {
+		if run, err := readRun(filepath.Join(results, e.Name())); err == nil {
+			runs = append(runs, run)
+		}
+	}
+	slices.SortFunc(runs, func(a, b Run) int { return b.Started.Compare(a.Started) })
+	return runs
+}
+
+func readRun(dir string) (Run, error) {
+	run, err := ReadJSON[Run](filepath.Join(dir, "run.json"))
+	if run.Name, run.Dir = filepath.Base(dir), dir; err == nil && run.Format != Format {
+		err = fmt.Errorf("%s is in format %d, which this version does not read", dir, run.Format)
+	}
+	return run, err
+}
+
+// Find returns a run by its name or its path. Latest is the newest that is
+// wanted, apart from this process's own.
+func Find(results, name string, wanted func(Run) bool) (Run, error) {
+	var names []string
+	for _, run := range Runs(results) {
+		if names = append(names, run.Name); run.Name == name || name == Latest && wanted(run) && !strings.HasSuffix(run.Name, callID()) {
+			return run, nil
+		}
+	}
+	dir, err := filepath.Abs(name)
+	if err != nil {
+		return Run{}, err
+	}
+	run, err := readRun(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("there is no run %q in %s%s", name, results, text.Suggest(name, names))
+	}
+	return run, err
+}
+
+// IsLive is for Find.
+func IsLive(r Run) bool { return r.Live }
+
+// Idle calls f unless some process is still writing the run, and reports whether it did.
+func (r Run) Idle(f func()) bool {
+	lock := flock.New(filepath.Join(r.Dir, ".lock"))
+	defer lock.Close()
+	idle, _ := lock.TryLock()
+	if idle {
+		f()
+	}
+	return idle
+}
+
+// Remove deletes the run.
+func (r Run) Remove() error { return tree.Remove(r.Dir) }
+
+// A Writer is one process's hold on a run.
+type Writer struct {
+	Run
+	lock *flock.Flock // shared by the run's processes for as long as they live
+	call string       // a folder for those of one go test call
+
+	mu      sync.Mutex
+	repeats map[string]int
+}
+
+// Join opens the named run, or with no name that of this go test call, and
+// starts it if need be. Runs that are neither live nor named prune themselves.
+func Join(results, name string, live bool) (*Writer, error) {
 	if _, err := os.Stat(results); errors.Is(err, fs.ErrNotExist) {
 		// A go.mod keeps the go command out of kept workspaces.
-		if err := errors.Join(os.MkdirAll(results, 0o755), os.WriteFile(filepath.Join(results, "go.mod"), []byte("module results\n"), 0o644),
-			os.WriteFile(filepath.Join(results, ".gitignore"), []byte("*\n"), 0o644)); err != nil {
+		if err := errors.Join(ignored(results), os.WriteFile(filepath.Join(results, "go.mod"), []byte("module results\n"), 0o644)); err != nil {
 			return nil, err
 		}
 	}
@@ -55,35 +127,32 @@ func OpenRun(results string, live bool) (*Run, error) {
 		return nil, err
 	}
 	defer naming.Close()
-	entries, err := os.ReadDir(results)
-	if err != nil {
+	runs := Runs(results)
+	run := Run{Name: name, Format: Format, Started: time.Now(), Named: name != ""}
+	i := slices.IndexFunc(runs, func(r Run) bool { return r.Name == name || name == "" && strings.HasSuffix(r.Name, callID()) })
+	if i >= 0 {
+		run = runs[i]
+	} else if prune(runs); name == "" {
+		run.Name = run.Started.Format("20060102-150405-") + callID()
+	}
+	run.Dir = filepath.Join(results, run.Name)
+	w := &Writer{Run: run, lock: flock.New(filepath.Join(run.Dir, ".lock")), call: filepath.Join(run.Dir, ".calls", callID()), repeats: map[string]int{}}
+	if err := errors.Join(ignored(run.Dir), os.MkdirAll(w.call, 0o755)); err != nil {
 		return nil, err
 	}
-	now, suffix := time.Now(), "-"+callID()
-	r := &Run{Name: now.Format("20060102-150405") + suffix}
-	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return strings.HasSuffix(e.Name(), suffix) }); i >= 0 {
-		r.Name = entries[i].Name()
-	} else {
-		prune(results, entries)
-	}
-	r.dir = filepath.Join(results, r.Name)
-	if err := os.MkdirAll(r.dir, 0o755); err != nil {
-		return nil, err
-	}
-	if err := ignore(r.dir); err != nil {
-		return nil, err
-	}
-	if before, ok := readRun(r.dir); !ok || live && !before.Live {
-		if err := WriteJSON(filepath.Join(r.dir, "run.json"), runFile{Format, now, live}); err != nil {
+	if w.Live = run.Live || live; i < 0 || w.Live != run.Live {
+		if err := WriteJSON(filepath.Join(run.Dir, "run.json"), w.Run); err != nil {
 			return nil, err
 		}
 	}
-	r.lock = flock.New(filepath.Join(r.dir, ".lock"))
-	return r, r.lock.RLock()
+	return w, w.lock.RLock()
 }
 
-// ignore hides a run from Git also where the results folder is the user's own.
-func ignore(dir string) error {
+// ignored makes a folder that Git does not see.
+func ignored(dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
 	return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o644)
 }
 
@@ -91,56 +160,37 @@ var buildFolder = regexp.MustCompile(`^(.*go-build\d+)[/\\]b\d+[/\\]`)
 
 // callID is the same for all test binaries of one go test call, which builds
 // them in one temporary folder.
-func callID() string {
+var callID = sync.OnceValue(func() string {
 	key := rand.Text()
 	if m := buildFolder.FindStringSubmatch(os.Args[0]); m != nil {
 		key = m[1]
 	}
 	return fmt.Sprintf("%.4x", sha256.Sum256([]byte(key)))
-}
-
-func readRun(dir string) (run runFile, ok bool) {
-	data, err := os.ReadFile(filepath.Join(dir, "run.json"))
-	return run, err == nil && json.Unmarshal(data, &run) == nil && run.Format == Format
-}
+})
 
 // prune makes room for one more free run. What it cannot remove stays for the next time.
-func prune(results string, entries []fs.DirEntry) {
-	kept := 0
-	for _, e := range slices.Backward(entries) {
-		dir := filepath.Join(results, e.Name())
-		if run, ok := readRun(dir); !ok || run.Live {
-			continue
-		}
-		if kept++; kept < freeRunsKept {
-			continue
-		}
-		lock := flock.New(filepath.Join(dir, ".lock"))
-		if idle, _ := lock.TryLock(); idle {
-			_ = tree.Remove(dir)
-		}
-		lock.Close()
+func prune(runs []Run) {
+	free := slices.DeleteFunc(slices.Clone(runs), func(r Run) bool { return r.Live || r.Named })
+	for _, run := range free[min(len(free), freeRunsKept-1):] {
+		run.Idle(func() { _ = run.Remove() })
 	}
 }
 
-// Claim returns a new folder for a test of the package in the project's folder
-// pkg. A test that runs again, as under -count, gets "NAME#2".
-func (r *Run) Claim(pkg, test string) (string, error) {
-	base := filepath.Join(r.dir, pkg, Path(test))
-	if err := os.MkdirAll(filepath.Dir(base), 0o755); err != nil {
-		return "", err
+// TestFolder returns, relative to any run, the folder for a test of the package
+// in the project's folder pkg. A test that runs again, as under -count, gets "NAME#2".
+func (w *Writer) TestFolder(pkg, test string) string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	dir := filepath.Join(pkg, Path(test))
+	if w.repeats[dir]++; w.repeats[dir] > 1 {
+		return fmt.Sprintf("%s#%d", dir, w.repeats[dir])
 	}
-	for n, dir := 2, base; ; n++ {
-		if err := os.Mkdir(dir, 0o755); !errors.Is(err, fs.ErrExist) {
-			return dir, err
-		}
-		dir = fmt.Sprintf("%s#%d", base, n)
-	}
+	return dir
 }
 
-// Path turns a test's name into a relative path with a folder for each element.
-func Path(test string) string {
-	parts := strings.Split(test, "/")
+// Path turns a name into a relative path with a folder for each element.
+func Path(name string) string {
+	parts := strings.Split(name, "/")
 	for i, part := range parts {
 		if part = strings.ReplaceAll(url.PathEscape(part), ":", "%3A"); strings.Trim(part, ".") == "" {
 			part = "%" + part
@@ -153,15 +203,14 @@ func Path(test string) string {
 	return filepath.Join(parts...)
 }
 
-// Halt tells the run's other processes that there is no point in going on.
-func (r *Run) Halt(why string) {
-	_ = WriteJSON(filepath.Join(r.dir, "halted.json"), why) // without it they find out for themselves
-}
-
-// Halted returns what any process gave to Halt, or "".
-func (r *Run) Halted() (why string) {
-	if data, err := os.ReadFile(filepath.Join(r.dir, "halted.json")); err == nil && json.Unmarshal(data, &why) == nil {
-		return why
+// ReadJSON reads what WriteJSON wrote.
+func ReadJSON[T any](path string) (v T, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return v, err
 	}
-	return ""
+	if err := json.Unmarshal(data, &v); err != nil {
+		return v, fmt.Errorf("%s: %w", path, err)
+	}
+	return v, nil
 }

@@ -146,6 +146,10 @@ func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, x *exchange) {
 		refuse(w, http.StatusBadRequest, "this case allows no web tool")
 		return
 	}
+	if err := x.turn.witness.Admit(x.request); err != nil {
+		refuse(w, http.StatusPaymentRequired, err.Error())
+		return
+	}
 	x.log("request", x.body)
 	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body)), nil
 	proxy := httputil.ReverseProxy{

@@ -38,6 +38,7 @@ type recorder struct {
 	failure  *Failure
 }
 
+func (*recorder) Admit(Request) error      { return nil }
 func (*recorder) Seen(string) bool         { return false }
 func (*recorder) Delivered(Request, error) {}
 func (r *recorder) Attempted(a Attempt)    { r.attempts = append(r.attempts, a) }

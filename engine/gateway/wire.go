@@ -113,6 +113,8 @@ type Attempt struct {
 type Witness interface {
 	// Seen reports whether a text with this key has been delivered.
 	Seen(key string) bool
+	// Admit returns why a request must not be sent, or nil.
+	Admit(Request) error
 	// Delivered reports a request that the service accepted, before the agent
 	// has its answer. An error means that it could not be decoded.
 	Delivered(r Request, err error)

@@ -95,3 +95,23 @@ func List(items []string, sep string) string {
 
 // Keys returns the names in a map, in order.
 func Keys[K ~string, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
+
+// Mentions reports whether name occurs in s, and not as part of a longer name.
+func Mentions(s, name string) bool {
+	for from := 0; name != ""; {
+		i := strings.Index(s[from:], name)
+		if i < 0 {
+			break
+		}
+		start, end := from+i, from+i+len(name)
+		if (start == 0 || !inName(s[start-1])) && (end == len(s) || !inName(s[end]) || !inName(s[end-1])) {
+			return true
+		}
+		from = start + 1
+	}
+	return false
+}
+
+func inName(c byte) bool {
+	return c == '-' || c == '_' || c == '.' || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
+}

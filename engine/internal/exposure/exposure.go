@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/sevro-go/sevro/engine/gateway"
+	"github.com/sevro-go/sevro/engine/text"
 )
 
 // A Level says how much of a document reached a model.
@@ -141,7 +142,7 @@ func (d *document) owns(t gateway.Text, hay *haystack) bool {
 	if t.Via != gateway.Result { // a prompt may quote a line; only the whole counts
 		return (own > 0 || d.size >= telling && hay.names(d.Doc)) && hay.hasAll(d.fragments)
 	}
-	if mentions(t.Cause, d.Path) || hay.names(d.Doc) {
+	if text.Mentions(t.Cause, d.Path) || hay.names(d.Doc) {
 		// Neither a listing nor a look at the description alone is a read.
 		return len(d.private(hay, keySize)) > 0 || len(d.fragments) > 0 && hay.hasAll(d.fragments)
 	}
@@ -155,7 +156,7 @@ func (d *document) private(hay *haystack, size int) []int {
 
 // hinted reports whether the call named a file of the document's name, in any folder.
 func (d *document) hinted(t gateway.Text) bool {
-	return mentions(t.Cause, d.Path[strings.LastIndexByte(d.Path, '/')+1:])
+	return text.Mentions(t.Cause, d.Path[strings.LastIndexByte(d.Path, '/')+1:])
 }
 
 func (d *document) credit(agent string, hay *haystack) Level {

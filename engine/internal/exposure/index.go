@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sevro-go/sevro/engine/text"
 )
 
 const (
@@ -67,10 +69,10 @@ type haystack struct {
 // hosts cut it anywhere.
 var unescape = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\n`, "\n", `\t`, "\t", `\r`, "\r")
 
-func (x *index) search(text string) *haystack {
+func (x *index) search(s string) *haystack {
 	h := &haystack{index: x, found: map[int]bool{}}
 	for range 4 {
-		form := collapse(text)
+		form := collapse(s)
 		h.forms = append(h.forms, form)
 		for i := 0; i+keySize <= len(form); i++ {
 			for _, n := range x.lengths[form[i:i+keySize]] {
@@ -79,8 +81,8 @@ func (x *index) search(text string) *haystack {
 				}
 			}
 		}
-		before := len(text)
-		if text = unescape.Replace(text); len(text) == before {
+		before := len(s)
+		if s = unescape.Replace(s); len(s) == before {
 			break
 		}
 	}
@@ -114,26 +116,6 @@ func (h *haystack) among(ids []int, size int) (found []int) {
 // grep and head print it.
 func (h *haystack) names(d Doc) bool {
 	return slices.ContainsFunc(h.forms, func(form string) bool {
-		return mentions(form, d.Label) || mentions(form, d.Path+":") || mentions(form, d.Path+" <==")
+		return text.Mentions(form, d.Label) || text.Mentions(form, d.Path+":") || text.Mentions(form, d.Path+" <==")
 	})
-}
-
-// mentions reports whether name occurs in s, and not as part of a longer name.
-func mentions(s, name string) bool {
-	for from := 0; name != ""; {
-		i := strings.Index(s[from:], name)
-		if i < 0 {
-			break
-		}
-		start, end := from+i, from+i+len(name)
-		if (start == 0 || !inName(s[start-1])) && (end == len(s) || !inName(s[end]) || !inName(s[end-1])) {
-			return true
-		}
-		from = start + 1
-	}
-	return false
-}
-
-func inName(c byte) bool {
-	return c == '-' || c == '_' || c == '.' || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
 }

@@ -4,9 +4,11 @@ package program
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -36,6 +38,8 @@ func (h *Host) Describe(_ context.Context, route engine.Route) (p engine.Profile
 		}
 		err = nil
 	}
+	content, err := os.ReadFile(h.program)
+	p.Version = fmt.Sprintf("sha256:%.8x", sha256.Sum256(content))
 	anthropic, errA := claude.KeyService()
 	openai, errO := codex.KeyService()
 	add := func(u gateway.Upstream, secrets []string, problem error) {

@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/sevro-go/sevro/engine/evidence"
+	"github.com/sevro-go/sevro/engine/internal/tree"
+	"github.com/sevro-go/sevro/engine/text"
+)
+
+// A Plan lists the arms of one test, on one shard. It is stored before their
+// trials start, so a trial that never ended is known to be missing.
+type Plan struct {
+	Format    int       `json:"format"`
+	Shard     int       `json:"shard"`
+	Shards    int       `json:"shards"`
+	StopEarly bool      `json:"stopEarly,omitempty"`
+	Arms      []ArmPlan `json:"arms"`
+
+	File string `json:"-"`
+}
+
+// An ArmPlan is one route's trials of one case.
+type ArmPlan struct {
+	Case      string    `json:"case"`
+	Name      string    `json:"name"`
+	Folder    string    `json:"folder"` // from the plan's
+	Route     string    `json:"route"`
+	Scripted  bool      `json:"scripted"`
+	Baseline  string    `json:"baseline,omitempty"` // "none" or a commit
+	Planned   int       `json:"planned"`
+	Threshold Threshold `json:"threshold"`
+	Identity  Identity  `json:"identity"`
+}
+
+// BaselineSuffix follows an arm's name in that of its baseline.
+const BaselineSuffix = "-baseline"
+
+// TrialName returns the name of a trial's subtest and folder.
+func TrialName(n int) string { return fmt.Sprint("trial-", n) }
+
+// Write stores the plan in a test's folder. Shards get names of their own, so
+// that one which ran twice shows when their folders are copied together.
+func (p Plan) Write(dir, call string) error {
+	name := "plan.json"
+	if p.Shards > 1 {
+		name = fmt.Sprintf("plan-%dof%d-%s.json", p.Shard, p.Shards, call)
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	return evidence.WriteJSON(cmp.Or(p.File, filepath.Join(dir, name)), p)
+}
+
+// ReadPlans returns the plans in a test's folder, which need not exist.
+func ReadPlans(dir string) (plans []Plan, err error) {
+	entries, _ := os.ReadDir(dir)
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), "plan") && strings.HasSuffix(e.Name(), ".json") && !e.IsDir() {
+			file := filepath.Join(dir, e.Name())
+			plan, problem := evidence.ReadJSON[Plan](file)
+			plan.File = file
+			plans, err = append(plans, plan), cmp.Or(err, problem)
+		}
+	}
+	return plans, err
+}
+
+// A Kept is a finished trial in a run's folder.
+type Kept struct {
+	Record
+	Dir string
+	Run evidence.Run
+}
+
+// ReadTrial returns nil for a trial that never ended.
+func ReadTrial(run evidence.Run, dir string) (*Kept, error) {
+	record, err := evidence.ReadJSON[Record](filepath.Join(dir, RecordFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err == nil && (record.Format != evidence.Format || record.Verdict == "") {
+		err = fmt.Errorf("%s is not a record of format %d", filepath.Join(dir, RecordFile), evidence.Format)
+	}
+	return &Kept{record, dir, run}, err
+}
+
+// Verify names each file of the trial that is missing or altered.
+func (k *Kept) Verify() error {
+	var errs []error
+	for _, name := range text.Keys(k.Files) {
+		file := filepath.Join(k.Dir, name)
+		if sum, err := tree.Sum(file); err != nil {
+			errs = append(errs, fmt.Errorf("%s is missing", file))
+		} else if sum != k.Files[name] {
+			errs = append(errs, fmt.Errorf("%s has been altered", file))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,143 @@
+// Package report reads a run's evidence and sums it up. Every verdict in it is the engine's.
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sevro-go/sevro/engine"
+	"github.com/sevro-go/sevro/engine/evidence"
+)
+
+// A Report is what a run shows.
+type Report struct {
+	Format      int          `json:"format"`
+	Run         string       `json:"run"`
+	Problems    []string     `json:"problems"` // with the evidence
+	Arms        []Total      `json:"arms"`
+	Comparisons []Comparison `json:"comparisons"`
+	Cases       []*Arm       `json:"cases"`
+}
+
+// An Arm is one route's trials of one case.
+type Arm struct {
+	Case     string         `json:"case"` // with its package and test
+	Name     string         `json:"arm"`
+	Route    string         `json:"route"`
+	Scripted bool           `json:"scripted"`
+	Baseline string         `json:"baseline,omitempty"`
+	Verdict  engine.Verdict `json:"verdict"`
+	Planned  int            `json:"planned"`
+	engine.Tally
+	StoppedEarly bool     `json:"stoppedEarly,omitempty"`
+	Identity     string   `json:"identity"`
+	Trials       []*Trial `json:"trials"`
+
+	identity engine.Identity
+}
+
+// A Trial is the outcome of one trial.
+type Trial struct {
+	Number    int              `json:"trial"`
+	Execution engine.Execution `json:"execution"`
+	Grading   engine.Grading   `json:"grading"`
+	Verdict   engine.Verdict   `json:"verdict"`
+	Reason    string           `json:"reason,omitempty"`
+	Seconds   *float64         `json:"seconds"` // the agent's; each is nil if unknown
+	Tokens    *float64         `json:"tokens"`
+	CostUSD   *float64         `json:"costUsd"`
+	Evidence  string           `json:"evidence"` // within the run
+
+	unaided engine.Verdict
+	skills  []engine.SkillEvidence
+}
+
+// Of reports on a run, or on the tests below one of its folders.
+func Of(run evidence.Run, folder string) *Report {
+	r := &Report{Format: evidence.Format, Run: run.Name, Problems: []string{}, Cases: []*Arm{}}
+	_ = fs.WalkDir(os.DirFS(run.Dir), filepath.ToSlash(filepath.Clean(folder)), func(dir string, d fs.DirEntry, err error) error {
+		switch r.problem(err); {
+		case err != nil || !d.IsDir():
+		case dir == evidence.Objects || strings.HasPrefix(d.Name(), "trial-"):
+			return fs.SkipDir
+		default:
+			r.readTest(run, dir)
+		}
+		return nil
+	})
+	slices.SortStableFunc(r.Cases, func(a, b *Arm) int { return cmp.Compare(a.Case, b.Case) })
+	r.sum()
+	return r
+}
+
+func (r *Report) problem(err error) {
+	if err != nil {
+		r.Problems = append(r.Problems, strings.Split(err.Error(), "\n")...)
+	}
+}
+
+func (r *Report) readTest(run evidence.Run, dir string) {
+	plans, err := engine.ReadPlans(filepath.Join(run.Dir, dir))
+	r.problem(err)
+	times, seen := map[int]int{}, map[string]bool{}
+	var shards int
+	for _, plan := range plans {
+		if shards != 0 && plan.Shards != shards {
+			r.problem(fmt.Errorf("%s: it was split into both %d and %d shards", dir, shards, plan.Shards))
+		}
+		shards = plan.Shards
+		times[plan.Shard]++
+		for _, a := range plan.Arms {
+			if !seen[a.Folder] {
+				seen[a.Folder] = true
+				r.Cases = append(r.Cases, r.readArm(run, dir, a, plan.StopEarly))
+			}
+		}
+	}
+	for shard := range shards {
+		if n := times[shard]; n == 0 {
+			r.problem(fmt.Errorf("%s: shard %d/%d is missing", dir, shard, shards))
+		} else if n > 1 {
+			r.problem(fmt.Errorf("%s: shard %d/%d was run %d times, and its trials have overwritten each other", dir, shard, shards, n))
+		}
+	}
+}
+
+func (r *Report) readArm(run evidence.Run, test string, plan engine.ArmPlan, stopEarly bool) *Arm {
+	a := &Arm{Case: test, Name: plan.Name, Route: plan.Route, Scripted: plan.Scripted, Baseline: plan.Baseline,
+		Planned: plan.Planned, Identity: plan.Identity.String(), Trials: []*Trial{}, identity: plan.Identity}
+	if strings.Contains(plan.Folder, "/") { // a Go eval has no level for its case
+		a.Case += "/" + plan.Case
+	}
+	for n := 1; n <= plan.Planned; n++ {
+		dir := filepath.Join(test, plan.Folder, engine.TrialName(n))
+		kept, err := engine.ReadTrial(run, filepath.Join(run.Dir, dir))
+		if r.problem(err); kept != nil && err == nil {
+			a.Trials = append(a.Trials, newTrial(kept.Record, dir))
+			a.Add(kept.Verdict)
+		}
+	}
+	a.Verdict, _ = engine.Decide(plan.Planned, plan.Threshold, a.Tally)
+	a.StoppedEarly = stopEarly && len(a.Trials) < plan.Planned
+	return a
+}
+
+func newTrial(r engine.Record, dir string) *Trial {
+	t := &Trial{Number: r.Trial, Execution: r.Execution, Grading: r.Grading, Verdict: r.Verdict, Reason: r.Reason,
+		CostUSD: r.Usage.CostUSD, Evidence: filepath.ToSlash(dir), unaided: r.Unaided, skills: r.Skills, Seconds: new(0.0)}
+	for _, turn := range r.Turns {
+		*t.Seconds += float64(turn.DurationMS) / 1000
+	}
+	if r.Usage.Complete {
+		t.Tokens = new(float64(r.Usage.Tokens()))
+	}
+	if len(r.Turns) == 0 && !r.Scripted { // the agent was never started, which is known to cost nothing
+		t.Tokens, t.CostUSD = new(0.0), new(0.0)
+	}
+	return t
+}
