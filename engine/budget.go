@@ -138,7 +138,7 @@ func (l *Ledger) begin(trial string) error {
 		}
 	}
 	if likely > l.budget.Amount || l.spent >= l.budget.Amount {
-		return because(CauseBudget, fmt.Errorf("not started: the budget of %s would not cover it", l.budget))
+		return because(CauseBudget, fmt.Errorf("not started: the budget of %s would not cover more; raise it, and set SEVRO_RESUME=latest", l.budget))
 	}
 	return l.add(ledgerEntry{Trial: trial, Event: "start"})
 }

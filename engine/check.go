@@ -73,6 +73,7 @@ type Group struct {
 
 type line struct {
 	check    Check
+	turn     int
 	result   Result
 	examined []Source
 	replaced bool
@@ -121,6 +122,11 @@ func (g *Group) Add(c Check) bool {
 	return !g.ended
 }
 
+// Assessable reports whether every line so far had what it needed.
+func (g *Group) Assessable() bool {
+	return !slices.ContainsFunc(g.lines, func(l *line) bool { return l.result.Status == Unavailable || l.result.Status == Error })
+}
+
 // Setup runs a step in the agent's world. If it does not pass, the trial stops.
 func (t *Trial) Setup(c Check) {
 	t.step(func() error {
@@ -146,7 +152,7 @@ func (t *Trial) grade(c Check, e *Evidence, limit time.Duration) *line {
 	if c.Latest {
 		e.from = t.Turns() - 1
 	}
-	l := &line{check: c}
+	l := &line{check: c, turn: t.Turns()}
 	grade := c.Grade
 	if replacement := t.c.Replace[c.Grader]; replacement != nil && !c.Action {
 		l.replaced, grade = true, func(e *Evidence) Result { return replacement(e, c.Args) }

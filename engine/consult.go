@@ -57,7 +57,7 @@ func (t *Trial) converse(c *consultant, prompt string) (reply string, err error)
 	}
 	defer site.close()
 	c.calls++
-	spec := Spec{Timeout: min(c.limit, t.c.Spec.TurnLimit())}
+	spec := Spec{Timeout: c.limit}
 	stage := newStage(c.agent, spec, site.newShell(judgeRole, "judge", homeDir), t.folder, fmt.Sprintf("%s/%d/", c.name, c.calls))
 	stage.Trial, stage.NoTools = 1, c.noTools
 	if err = c.furnish(site.path(workDir)); err == nil {

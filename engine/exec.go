@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/sevro-go/sevro/engine/gateway"
 	"github.com/sevro-go/sevro/engine/internal/tree"
 	"github.com/sevro-go/sevro/engine/sandbox"
+	"github.com/sevro-go/sevro/engine/text"
 )
 
 // An Output is what a command printed, and how it ended.
@@ -73,6 +75,13 @@ func (sh *Shell) Show(s string) string {
 
 // Exec runs a command in the sandbox, with the given input.
 func (e *Evidence) Exec(stdin string, args ...string) Output {
+	args = slices.Clone(args)
+	for i := range args {
+		args[i] = e.expand(args[i])
+	}
+	for _, script := range e.Spec().reads(args) {
+		e.Uses(script)
+	}
 	if e.Uses(args...); e.shell == e.trial.setup {
 		e.trial.given = append(e.trial.given, e.shell.Show(strings.Join(args, " ")))
 	}
@@ -102,6 +111,24 @@ func (e *Evidence) Exec(stdin string, args ...string) Output {
 	return out
 }
 
+var leadingVariable = regexp.MustCompile(`\A\$\{?([A-Z_]+)\}?(/[^\s;|&]*)?\z`)
+
+// expand lets a Go eval write a path as a scenario does, such as "$CASE/test.sh".
+func (e *Evidence) expand(path string) string {
+	if m := leadingVariable.FindStringSubmatch(path); m != nil && e.trial.c.Opaque && e.shell.env[m[1]] != "" {
+		return e.shell.env[m[1]] + m[2]
+	}
+	return path
+}
+
+// PrivateName returns the file below the folder $CASE that an argument names.
+// A shell line or a glob names none, and "FILE::TEST" names FILE.
+func PrivateName(arg, caseDir string) (name string, ok bool) {
+	name, ok = strings.CutPrefix(arg, caseDir+"/")
+	name, _, _ = strings.Cut(name, ":")
+	return name, ok && !strings.ContainsAny(name, " ;|&*?") && !strings.HasSuffix(name, "...")
+}
+
 func section(name, output string) string {
 	if output == "" {
 		return ""
@@ -115,8 +142,8 @@ func (e *Evidence) findOwnFiles(args []string) {
 		e.Fault(errors.New("no command to run"))
 	}
 	for _, arg := range args {
-		name, ok := strings.CutPrefix(arg, e.shell.env["CASE"]+"/")
-		if !ok || e.shell != e.trial.checks || strings.ContainsAny(name, " ;|&*?") {
+		name, ok := PrivateName(arg, e.shell.env["CASE"])
+		if !ok || e.shell != e.trial.checks {
 			continue
 		}
 		if _, err := os.Lstat(filepath.Join(e.trial.site.path(caseDir), name)); err != nil {
@@ -127,7 +154,7 @@ func (e *Evidence) findOwnFiles(args []string) {
 
 // ReadFile returns a file as checks see it. The name may be relative to the working directory.
 func (e *Evidence) ReadFile(name string) string {
-	if name == e.shell.env["ANSWER"] && name != "" {
+	if name = e.expand(name); name == e.shell.env["ANSWER"] && name != "" {
 		return e.Answer()
 	}
 	e.Uses(name)
@@ -145,7 +172,7 @@ func (e *Evidence) ReadFile(name string) string {
 func (e *Evidence) Uses(names ...string) {
 	for _, name := range names {
 		for variable, source := range map[string]Source{"TRANSCRIPT": ToolsSource, "CALLS": CallsSource, "ANSWER": AnswerSource} {
-			if file := e.shell.env[variable]; file != "" && (strings.Contains(name, file) || strings.Contains(name, "$"+variable)) {
+			if file := e.shell.env[variable]; file != "" && (strings.Contains(name, file) || strings.Contains(name, "$"+variable) || variable != "ANSWER" && text.Mentions(name, variable)) {
 				e.Examine(source)
 			}
 		}
@@ -165,6 +192,7 @@ func (e *Evidence) Call(request []byte) []byte {
 
 // Chdir changes the working directory of later commands.
 func (e *Evidence) Chdir(dir string) {
+	dir = e.expand(dir)
 	if e.Exec("", "/bin/sh", "-c", `cd -- "$0"`, e.shell.Abs(dir)).ExitCode > 0 {
 		e.Missing(dir, "no such folder")
 	}

@@ -66,9 +66,9 @@ func (t *Trial) hearings() (all []*hearing) {
 			if q == nil {
 				continue
 			}
-			i := slices.IndexFunc(all, func(h *hearing) bool { return h.turn == g.turn && h.subject == q.Subject && h.text == q.Text })
+			i := slices.IndexFunc(all, func(h *hearing) bool { return h.turn == l.turn && h.subject == q.Subject && h.text == q.Text })
 			if i < 0 {
-				i, all = len(all), append(all, &hearing{turn: g.turn, subject: q.Subject, text: q.Text})
+				i, all = len(all), append(all, &hearing{turn: l.turn, subject: q.Subject, text: q.Text})
 			}
 			all[i].lines = append(all[i].lines, l)
 		}
@@ -81,7 +81,7 @@ func (t *Trial) askJudge() error {
 	if len(hearings) == 0 {
 		return nil
 	}
-	judge := &consultant{agent: *t.c.runner.Judge, name: "judge", limit: checkLimit, noTools: true, furnish: fixture.Empty}
+	judge := &consultant{agent: *t.c.runner.Judge, name: "judge", limit: t.c.runner.JudgeLimit, noTools: true, furnish: fixture.Empty}
 	t.record.Judge = &Judging{Route: judge.agent.Route.String(), Votes: []Vote{}}
 	settled := func(l *line) bool { return l.result.Question == nil }
 	for _, h := range hearings {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"time"
 
 	"github.com/sevro-go/sevro/engine/fixture"
 	"github.com/sevro-go/sevro/engine/internal/tree"
@@ -64,7 +63,7 @@ func (t *Trial) review() {
 		Checks  []result `json:"checks"`
 	}{t.prompts(t.Turns()), results})
 
-	reviewer := &consultant{agent: *agent, name: "reviewer", limit: 10 * time.Minute, furnish: t.blindCopy}
+	reviewer := &consultant{agent: *agent, name: "reviewer", limit: 2 * t.c.runner.JudgeLimit, furnish: t.blindCopy}
 	review := &Review{Route: agent.Route.String()}
 	err := t.consult(reviewer, fmt.Sprintf(reviewInstructions, data), func(reply string) (err error) {
 		review.Opinion, err = readOpinion(reply)

@@ -44,11 +44,10 @@ func (t *Trial) CheckShell() *Shell {
 	}
 	sh := t.site.newShell(checksRole, "check", checkHomeDir)
 	sh.plan.Service, sh.network = t.c.Service, t.c.Spec.Network
-	// Checks get what set-up exported, but never a path into the agent's home.
-	own := strings.NewReplacer(t.stage.Home, sh.env["HOME"], t.site.path("agent-runtime"), t.site.path("checks-runtime"))
+	t.checks = sh
 	for name, value := range t.stage.shell.env {
 		if name != "TMPDIR" {
-			sh.env[name] = own.Replace(value)
+			t.inherit(name, value)
 		}
 	}
 	sh.give("AGENT_HOME", t.site.mount(t.site.path(homeDir), "agent-home", false))
@@ -56,8 +55,14 @@ func (t *Trial) CheckShell() *Shell {
 	sh.give("SKILLS", t.site.mount(t.c.skillsDir(), "skills", false))
 	notes := sh.give("", t.site.mount(t.site.path(notesDir), notesDir, false))
 	sh.env["ANSWER"], sh.env["CALLS"], sh.env["TRANSCRIPT"] = notes+"/answer", notes+"/calls", notes+"/"+transcriptFile
-	t.checks = sh
 	return sh
+}
+
+// inherit gives the checks a variable of set-up, but never a path into the agent's own folders.
+func (t *Trial) inherit(name, value string) {
+	if t.checks != nil {
+		t.checks.env[name] = strings.NewReplacer(t.stage.Home, t.checks.env["HOME"], t.site.path("agent-runtime"), t.site.path("checks-runtime")).Replace(value)
+	}
 }
 
 // Setenv sets a variable for later commands. One set in set-up reaches the
@@ -65,6 +70,7 @@ func (t *Trial) CheckShell() *Shell {
 func (t *Trial) Setenv(sh *Shell, name, value string) {
 	if sh.env[name] = value; sh == t.setup {
 		t.stage.shell.env[name], t.given = value, append(t.given, sh.Show(name+"="+value))
+		t.inherit(name, value)
 	}
 }
 
@@ -100,13 +106,13 @@ func (t *Trial) copyHome() error {
 // shells back to the workspace, since the folders that they were in may go.
 func (t *Trial) leaveShells() error {
 	if t.checks != nil {
-		t.checks.dir = t.stage.Work
+		t.checks.Return()
 	}
 	if t.setup == nil || t.setup.box == nil {
 		return nil
 	}
 	t.setup.stop()
-	t.setup.dir = t.stage.Work
+	t.setup.Return()
 	return tree.Remove(t.site.path("setup-tmp"))
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sevro-go/sevro/engine/evidence"
 	"github.com/sevro-go/sevro/engine/internal/tree"
@@ -33,6 +34,7 @@ type Config struct {
 	Diagnostics bool
 	Judge       *Agent
 	Reviewer    *Agent
+	JudgeLimit  time.Duration // for each call; the reviewer has twice that
 	Secrets     []string
 }
 
@@ -62,7 +64,8 @@ func NewRunner(ctx context.Context, c Config) (*Runner, error) {
 	r := &Runner{Config: c, secrets: evidence.Secrets{}.Add(c.Secrets...), seeds: map[string]tree.Tree{}}
 	r.runtime, r.code, r.project = sync.OnceValue(r.runtimeDigest), sync.OnceValue(r.codeDigest), sync.OnceValue(r.projectDigest)
 	home, _ := os.UserHomeDir() // without one there is none to hide
-	r.private = realPaths(home, c.Project, os.TempDir())
+	evals, _ := os.Getwd()      // the package's folder
+	r.private = realPaths(home, c.Project, evals, os.TempDir())
 	r.protected = append([]string{c.Results, os.Getenv("CLAUDE_CONFIG_DIR"), os.Getenv("CODEX_HOME")}, c.Policy.Filesystem.Protected...)
 	for _, store := range credentialStores {
 		r.protected = append(r.protected, filepath.Join(home, store))
@@ -116,7 +119,7 @@ func (r *Runner) openSandbox(ctx context.Context) error {
 	}
 	r.path = strings.Join(dirs, string(filepath.ListSeparator))
 	policy := sandbox.Policy{
-		Readable:  slices.Concat(sandbox.Toolchains(dirs, r.private), r.Policy.Filesystem.ReadOnly, r.Policy.Filesystem.Optional),
+		Readable:  slices.Concat(sandbox.Toolchains(dirs, r.Project, r.private), r.Policy.Filesystem.ReadOnly, r.Policy.Filesystem.Optional),
 		Private:   r.private,
 		Protected: r.protected,
 	}

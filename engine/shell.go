@@ -41,6 +41,9 @@ func (sh *Shell) Env() map[string]string { return maps.Clone(sh.env) }
 // Dir returns the working directory, as the sandbox sees it.
 func (sh *Shell) Dir() string { return sh.dir }
 
+// Return goes back to the workspace.
+func (sh *Shell) Return() { sh.dir = sh.env["WORK"] }
+
 // Fenced returns the folders that the agent wrote to. A link in them could pass
 // one of the checks' own files off as the agent's.
 func (sh *Shell) Fenced() []string {

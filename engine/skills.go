@@ -1,11 +1,11 @@
 package engine
 
 import (
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/sevro-go/sevro/engine/evidence"
+	"github.com/sevro-go/sevro/engine/gateway"
 	"github.com/sevro-go/sevro/engine/internal/exposure"
 	"github.com/sevro-go/sevro/engine/internal/tree"
 	"github.com/sevro-go/sevro/engine/text"
@@ -28,7 +28,7 @@ func (e *Evidence) skills() []SkillEvidence {
 	for _, s := range skills {
 		folder := withoutPlugin(s.Name)
 		declared := withoutPlugin(s.Declared)
-		docs = append(docs, exposure.Doc{Body: s.Body, Template: true, Public: s.Description, Folder: s.Name, Path: folder + "/" + skillFile, Label: "name: " + declared})
+		docs = append(docs, exposure.Doc{Body: s.Body, Public: s.Description, Folder: s.Name, Path: folder + "/" + skillFile, Label: "name: " + declared})
 	}
 	m, complete := e.match(docs), e.gap(ContextSource) == ""
 	var found []SkillEvidence
@@ -61,21 +61,40 @@ func (e *Evidence) match(docs []exposure.Doc) *exposure.Matcher {
 	return m
 }
 
-// Exposure returns how much of a file reached the model, in any version that
-// the agent found or left in a turn.
+// maxRival is the size of the largest file that another is told apart from.
+const maxRival = 1 << 20
+
+// Exposure returns how much of a file reached the model, in any version that the
+// agent found or left in a turn. It is unknown for a file that holds no text.
 func (e *Evidence) Exposure(name string) Exposure {
 	e.Examine(ContextSource)
-	best := ExposureNone
-	rank := []Exposure{ExposureNone, ExposureAmbiguous, ExposurePartial, ExposureFull}
-	for _, version := range e.versions(name) {
-		if strings.TrimSpace(version) == "" || strings.ContainsRune(version, 0) {
-			continue
+	name = e.shell.Abs(e.expand(name))
+	rel := strings.TrimPrefix(name, e.trial.stage.Work+"/")
+	sent := func(yield func(string, gateway.Text) bool) {
+		for d := range evidence.Lines[delivery](e.trial.folder, contextFile) {
+			if d.Turn > e.from && !yield(d.Agent, d.Text) {
+				return
+			}
 		}
-		level, _ := e.match([]exposure.Doc{{Body: version, Path: path.Base(name)}}).Result(0)
-		best = rank[max(slices.Index(rank, best), slices.Index(rank, level))]
+	}
+	// Only what the agent found can be a rival: a copy that it made is still this file's text.
+	others := func(yield func(string, string) bool) {
+		for other, entry := range e.trial.work.base.files {
+			if other != rel && !inGit(other) && entry.Sum != "" && entry.Size <= maxRival && (rel != name || !e.trial.work.mounted(other)) {
+				data, err := entry.Read()
+				if e.Fault(err); !yield(other, string(data)) {
+					return
+				}
+			}
+		}
+	}
+	rank := []Exposure{ExposureUnknown, ExposureNone, ExposureAmbiguous, ExposurePartial, ExposureFull}
+	var best int
+	for _, version := range e.versions(name) {
+		best = max(best, slices.Index(rank, exposure.OfFile(rel, version, sent, others)))
 	}
 	e.Fault(e.trial.folder.Err())
-	return best
+	return rank[best]
 }
 
 func (e *Evidence) versions(name string) (versions []string) {

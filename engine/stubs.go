@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/kballard/go-shellquote"
 
 	"github.com/sevro-go/sevro/engine/fixture"
+	"github.com/sevro-go/sevro/engine/sandbox"
 )
 
 // Stubs and spies report to a named pipe that the agent can write to but not
@@ -25,20 +28,32 @@ const (
 
 // writeStubs puts a wrapper for each stub and spy in the kit's bin.
 func writeStubs(spec *Spec, agent *Shell) error {
-	files := fixture.Files{}
+	files := fixture.Files{"profile": ""}
+	search := filepath.SplitList(agent.env["PATH"])
 	for _, name := range spec.Recorded() {
-		program := fmt.Sprintf(`"$(PATH=%s; command -v %s || echo %[2]s-is-not-installed)"`, shellquote.Join(agent.env["PATH"]), name)
+		start := fmt.Sprintf(`for dir in %s; do [ -f "$dir/%s" ] && [ -x "$dir/%[2]s" ] && exec "$dir/%[2]s" "$@"; done; exit 127`, shellquote.Join(search...), name)
+		mayHold := func(dir string) bool {
+			_, err := os.Stat(filepath.Join(dir, name))
+			return err == nil || sandbox.Within(filepath.Dir(agent.kit), dir)
+		}
 		if stub, ok := spec.Stubs[name]; ok {
 			if !strings.HasPrefix(stub, "#!") {
 				stub = "#!/bin/sh\n" + stub
 			}
-			files["stubs/"+name], program = stub, shellquote.Join(agent.kit+"/stubs/"+name)
+			files["stubs/"+name], start = stub, "exec "+shellquote.Join(agent.kit+"/stubs/"+name)+` "$@"`
+		} else if !slices.ContainsFunc(search, mayHold) {
+			return because(CauseSetup, fmt.Errorf("spy %s: it is not installed", name))
 		}
-		files["bin/"+name] = fmt.Sprintf("#!/bin/sh\nprintf '%%s\\0' %s %s $# \"$@\" >>%s\nexec %s \"$@\"\n",
-			callMark, name, shellquote.Join(agent.kit+"/"+callPipe), program)
+		files["bin/"+name] = fmt.Sprintf("#!/bin/sh\nprintf '%%s\\0' %s %s $# \"$@\" >>%s\n%s\n", callMark, name, shellquote.Join(agent.kit+"/"+callPipe), start)
+	}
+	// The system's profile would give a login shell a PATH without the stubs.
+	if info, err := os.Lstat(loginProfile); err == nil && info.Mode().IsRegular() && agent.site.runner.sandbox.Remaps() {
+		agent.give("", sandbox.Mount{Path: agent.site.path(kitDir + "/profile"), Inside: loginProfile})
 	}
 	return files.Write(agent.site.path(kitDir))
 }
+
+const loginProfile = "/etc/profile"
 
 // recordCalls listens until its result is called, which must be after every
 // process of the turn has ended. That returns the calls, and why there may

@@ -41,8 +41,8 @@ func newStage(agent Agent, spec Spec, shell *Shell, folder *evidence.Folder, pre
 	runner := shell.site.runner
 	shell.network = spec.Network
 	if agent.Profile.Program != "" {
-		for _, dir := range sandbox.Program(agent.Profile.Program, runner.private) {
-			if !runner.sandbox.Reads(dir) {
+		for _, dir := range sandbox.Program(agent.Profile.Program, runner.Project, runner.private) {
+			if !runner.sandbox.Reads(dir) && !slices.ContainsFunc(shell.plan.Mounts, func(m sandbox.Mount) bool { return sandbox.Within(m.Inside, dir) && m.Path == m.Inside }) {
 				shell.give("", sandbox.Mount{Path: dir, Inside: dir, Hide: runner.protected})
 			}
 		}

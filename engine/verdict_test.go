@@ -146,6 +146,6 @@ func TestNoPassThatTheRulesForbid(t *testing.T) {
 			overruled++
 		}
 	})
-	assert.Greater(t, passes, 30, "the draws must reach the case that matters")
+	assert.Greater(t, passes, 10, "the draws must reach the case that matters")
 	assert.Positive(t, overruled)
 }

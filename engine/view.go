@@ -182,13 +182,8 @@ func (e *Evidence) Head() (found, left string) {
 
 // Descends reports whether the commit that the agent left descends from the one that it found.
 func (e *Evidence) Descends() bool {
-	found, left := e.Head()
-	if found == left || found == "" || left == "" {
-		return found == left
-	}
-	_, ok, err := e.trial.work.askGit(e.ctx, "merge-base", "--is-ancestor", found, left)
-	e.Fault(err)
-	return ok
+	before, after := e.span()
+	return slices.Contains(after.ancestors, before.head) || before.head == after.head
 }
 
 // A Buffer collects an answer or other output, and refuses more than MaxAnswer bytes.

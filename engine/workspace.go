@@ -20,8 +20,9 @@ import (
 
 // A state is the workspace at one moment.
 type state struct {
-	files tree.Tree
-	head  string // empty if the repository has none
+	files     tree.Tree
+	head      string   // empty if the repository has none
+	ancestors []string // after a turn: the commits that the agent found and that head descends from
 }
 
 // A workspace follows the agent's working directory through a trial.
@@ -105,7 +106,17 @@ func (w *workspace) endTurn(ctx context.Context) (head string, err error) {
 		return "", err
 	}
 	after, err := w.state(ctx)
-	w.turns[len(w.turns)-1].after = after
+	turn := &w.turns[len(w.turns)-1]
+	for _, found := range slices.Compact([]string{w.base.head, turn.before.head}) {
+		descends := found == after.head
+		if !descends && found != "" && after.head != "" && err == nil {
+			_, descends, err = w.askGit(ctx, "merge-base", "--is-ancestor", found, after.head)
+		}
+		if descends {
+			after.ancestors = append(after.ancestors, found)
+		}
+	}
+	turn.after = after
 	return after.head, err
 }
 
@@ -133,7 +144,7 @@ func inGit(name string) bool { return name == ".git" || strings.HasPrefix(name, 
 
 // state asks Git for HEAD only if the repository has changed.
 func (w *workspace) state(ctx context.Context) (state, error) {
-	s := state{w.now, w.known.head}
+	s := state{files: w.now, head: w.known.head}
 	if slices.ContainsFunc(tree.Changed(w.known.files, w.now), func(name string) bool { return inGit(name) && name != excludeFile }) {
 		out, ok, err := w.askGit(ctx, "rev-parse", "--verify", "--quiet", "HEAD^{commit}")
 		if s.head = ""; err != nil {

@@ -53,8 +53,9 @@ var shellRead = regexp.MustCompile(`(?m)(^|&&|;)\s*(cat|head|tail|nl|sed -n) +[^
 func UsedTool(tool, pattern string, count ...Exactly) engine.Check {
 	re, err := compile(pattern)
 	kind := engine.ToolKind(tool)
-	if hint := text.Suggest(tool, engine.ToolKinds()); kind.Check() != nil && hint != "" && tool == strings.ToLower(tool) {
-		err = kind.Check() // as a tool's name it would never match, and "!" would always pass
+	slip := text.Suggest(tool, engine.ToolKinds()) != "" && tool != "Read" && tool != "Edit" || slices.Contains([]string{"bash", "write", "run", "skill"}, tool)
+	if slip { // as a tool's name it would never match, and "!" would always pass
+		err = cmp.Or(err, kind.Check())
 	}
 	return check("used-tool", []string{tool, pattern}, err, func(e *engine.Evidence) engine.Result {
 		show := func(c engine.Event) string { return c.Tool + " " + c.Input }

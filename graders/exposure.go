@@ -67,7 +67,11 @@ func ReadPart(path string) engine.Check { return read(path, []string{string(Part
 
 func read(path string, flags []string) engine.Check {
 	return check("read", append(flags, path), nil, func(e *engine.Evidence) engine.Result {
-		return reached("the file", e.Exposure(path), len(flags) > 0)
+		level := e.Exposure(path)
+		if level == engine.ExposureUnknown {
+			return engine.Result{Status: engine.Unavailable, Detail: "the file is empty or binary, so there is no text to look for"}
+		}
+		return reached("the file", level, len(flags) > 0)
 	})
 }
 

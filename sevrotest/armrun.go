@@ -89,6 +89,10 @@ func (a *armRun) trial(t *testing.T, n int, kept *engine.Kept, unreadable error,
 	}
 	result, why := a.outcome(record)
 	repeated := lasting != nil && !s.proc.halt(lasting)
+	if record.Cause == engine.CauseBudget && record.Execution == engine.ExecutionNotRun {
+		s.cutShort.Store(new("some trials were " + record.Reason))
+		result, why = skip, "not started, to keep within the budget"
+	}
 	a.update(func() {
 		a.tally.Add(record.Verdict)
 		a.pending, a.why = a.pending-1, cmp.Or(why, a.why)

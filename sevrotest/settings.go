@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/evidence"
@@ -36,6 +37,7 @@ type settings struct {
 	run, resume      string
 	shard, shards    int
 	budget           engine.Budget
+	judgeLimit       time.Duration
 
 	dry, login, diagnostics, stopEarly bool
 }
@@ -77,6 +79,12 @@ func (s *settings) variables() map[string]func(string) error {
 		"SEVRO_HOST":     s.setRoutes,
 		"SEVRO_JUDGE":    consultant(&s.judge),
 		"SEVRO_REVIEWER": consultant(&s.reviewer),
+		"SEVRO_JUDGE_TIMEOUT": func(v string) (err error) {
+			if s.judgeLimit, err = time.ParseDuration(v); err != nil || s.judgeLimit <= 0 {
+				return errors.New("want a duration such as 90s or 10m")
+			}
+			return nil
+		},
 		"SEVRO_TRIALS": func(v string) (err error) {
 			s.trials, err = engine.ParseTrials(v)
 			return err

@@ -56,7 +56,7 @@ func (s *suite) trialContext(c *engine.Case, agent engine.Agent) context.Context
 	if time.Until(s.cutoff) > likely {
 		return p.ctx
 	}
-	s.cutShort.Store(true)
+	s.cutShort.Store(new("some trials were not started, since " + deadlineAdvice))
 	ctx, cancel := context.WithCancelCause(p.ctx)
 	cancel(errors.New("not started, since it was unlikely to finish: " + deadlineAdvice))
 	return ctx

@@ -27,8 +27,8 @@ type suite struct {
 	proc   *process
 	folder string // of its evidence, within a run
 
-	cutoff   time.Time   // by which trials must end; zero if never
-	cutShort atomic.Bool // a trial was not started for lack of time
+	cutoff   time.Time              // by which trials must end; zero if never
+	cutShort atomic.Pointer[string] // why a trial was not started
 }
 
 type casePlan struct {
@@ -80,8 +80,8 @@ func (s *suite) runAll(cases []*engine.Case, run func([]casePlan)) {
 	run(plans)
 	unwatch()
 	s.summarize()
-	if s.must(context.Cause(s.proc.ctx)); s.cutShort.Load() {
-		s.must(errors.New("some trials were not started, since " + deadlineAdvice))
+	if s.must(context.Cause(s.proc.ctx)); s.cutShort.Load() != nil {
+		s.must(errors.New(*s.cutShort.Load()))
 	}
 }
 

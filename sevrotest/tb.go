@@ -31,29 +31,21 @@ func (t *Trial) Helper() {
 }
 
 func (t *Trial) caller() place {
-	return caller(func(f runtime.Frame) bool { return !t.helpers[f.Function] })
-}
-
-func (t *Trial) lockedCaller() place {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.caller()
+	return caller(func(f runtime.Frame) bool { return !t.helpers[f.Function] })
 }
 
 // testifyNoise matches the parts of testify's message that repeat the place and the test.
 var testifyNoise = regexp.MustCompile(`(?m)^\t(Error Trace:.*(\n\t\s+\t.*)*|Test: .*)\n?`)
 
 func (t *Trial) fail(message string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.ended {
-		return
-	}
 	message = strings.TrimSpace(strings.ReplaceAll(testifyNoise.ReplaceAllString(message, ""), "\n\t", "\n"))
-	t.asserted = t.asserted || t.group == nil
-	t.add(engine.Check{Name: "assertion", Action: true, Grade: func(*engine.Evidence) engine.Result {
+	c := engine.Check{Name: "assertion", At: t.caller().String(), Action: true, Grade: func(*engine.Evidence) engine.Result {
 		return graders.Outcome(false, "%s", cmp.Or(message, "Fail was called"))
-	}})
+	}}
+	t.locked(func() { t.waiting, t.failed = append(t.waiting, c), true })
+	t.with(func() {})
 }
 
 // Fail fails the trial.
@@ -67,17 +59,12 @@ func (t *Trial) Errorf(format string, args ...any) { t.fail(fmt.Sprintf(format, 
 
 // FailNow fails the trial and ends the body, or the Group that it is in.
 func (t *Trial) FailNow() {
-	if !t.justFailed() {
+	// After a message, it is no second failure. A group ignores those by itself.
+	var again bool
+	if t.locked(func() { again = len(t.waiting) > 0 || t.asserted && !t.grouped }); !again {
 		t.Fail()
 	}
-	t.do(func() bool { return false })
-}
-
-// justFailed keeps the FailNow that follows a message from counting as a second failure.
-func (t *Trial) justFailed() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.asserted && t.group == nil
+	t.exit()
 }
 
 // Fatal is Error and FailNow.
@@ -103,7 +90,7 @@ func (t *Trial) SkipNow() { t.Skip() }
 func (t *Trial) Skipf(format string, args ...any) {
 	why := fmt.Sprintf(format, args...)
 	t.do(func() bool {
-		t.skipped = true
+		t.locked(func() { t.skipped = true })
 		t.trial.Skip(cmp.Or(why, "skipped at "+t.caller().String()))
 		return false
 	})
@@ -121,7 +108,7 @@ func (t *Trial) Log(args ...any) { t.Logf("%s", fmt.Sprintln(args...)) }
 
 // Logf is Log with a format.
 func (t *Trial) Logf(format string, args ...any) {
-	t.suite.print(t.test, t.lockedCaller(), fmt.Sprintf(format, args...))
+	t.suite.print(t.test, t.caller(), fmt.Sprintf(format, args...))
 }
 
 // Output is like Log, without file and line.

@@ -1,7 +1,6 @@
 package sevrotest
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -27,13 +26,18 @@ type Trial struct {
 	suite *suite
 	test  *testing.T
 
+	trial *engine.Trial
+	group *engine.Group // of the Group call that is running
+	over  bool          // the body cannot go on, even after that group
+
 	mu       sync.Mutex
-	trial    *engine.Trial
-	group    *engine.Group // of the Group call that is running
+	busy     bool           // a call is using the fields above
+	waiting  []engine.Check // assertions that failed meanwhile
 	helpers  map[string]bool
 	cleanups []func()
 	failed   bool
-	asserted bool // an assertion has failed
+	asserted bool // an assertion has failed outside any group
+	grouped  bool
 	skipped  bool
 	exiting  bool // the present goroutine is ending on purpose
 	ended    bool
@@ -45,11 +49,38 @@ func runBody(s *suite, test *testing.T, trial *engine.Trial) {
 	for cleanup := t.popCleanup(); cleanup != nil; cleanup = t.popCleanup() {
 		t.apart(cleanup)
 	}
+	t.with(func() {
+		if returned && !t.asserted && trial.Turns() > 0 {
+			trial.Check(passes("the body's assertions", s.site))
+		}
+	})
+	t.locked(func() { t.ended = true })
+}
+
+func (t *Trial) locked(f func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.ended = true; returned && !t.asserted && trial.Turns() > 0 {
-		trial.Check(passes("the body's assertions", s.site))
+	f()
+}
+
+// with runs f with the engine's trial, and then records the assertions that
+// failed meanwhile. It reports false if another call has the trial.
+func (t *Trial) with(f func()) (ran bool) {
+	if t.locked(func() { ran = !t.busy && !t.ended; t.busy = t.busy || ran }); !ran {
+		return false
 	}
+	defer func() {
+		for more := true; more; {
+			var failures []engine.Check
+			t.locked(func() { failures, t.waiting, more, t.busy = t.waiting, nil, len(t.waiting) > 0, len(t.waiting) > 0 })
+			for _, c := range failures {
+				t.locked(func() { t.asserted = t.asserted || t.group == nil })
+				t.add(c)
+			}
+		}
+	}()
+	f()
+	return true
 }
 
 // passes stands for assertions that held, which never touch their TB.
@@ -67,14 +98,15 @@ func (t *Trial) apart(f func()) (returned bool) {
 		defer close(done)
 		defer func() {
 			p := recover()
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			if p != nil {
-				t.trial.Break(fmt.Errorf("panic: %v\n%s", p, debug.Stack()))
-			} else if !returned && !t.exiting {
-				t.trial.Break(errors.New("the body ended without returning: did it use the outer *testing.T?"))
-			}
-			t.exiting = false
+			var intended bool
+			t.locked(func() { intended, t.exiting = t.exiting, false })
+			t.with(func() {
+				if p != nil {
+					t.trial.Break(fmt.Errorf("panic: %v\n%s", p, debug.Stack()))
+				} else if !returned && !intended {
+					t.trial.Break(errors.New("the body ended without returning: did it use the outer *testing.T?"))
+				}
+			})
 		}()
 		f()
 		returned = true
@@ -85,17 +117,25 @@ func (t *Trial) apart(f func()) (returned bool) {
 
 // do runs f with the engine's trial, and ends the goroutine if f says so or the trial has stopped.
 func (t *Trial) do(f func() (goOn bool)) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.ended || !f() || t.trial.Err() != nil {
-		t.exiting = true
-		runtime.Goexit()
+	var goOn bool
+	if !t.with(func() { goOn = f() && t.trial.Err() == nil }) {
+		panic("sevrotest: a Trial's methods are for its body's goroutine; inside a check, use its Evidence")
 	}
+	if !goOn {
+		t.exit()
+	}
+}
+
+func (t *Trial) exit() {
+	t.locked(func() { t.exiting = true })
+	runtime.Goexit()
 }
 
 // add runs a line as set-up, as part of the present group, or as a check of its own.
 func (t *Trial) add(c engine.Check) (passed bool) {
-	c.At = cmp.Or(c.At, t.caller().String())
+	if c.At == "" {
+		c.At = t.caller().String()
+	}
 	switch {
 	case t.trial.Turns() == 0 && c.Action:
 		t.trial.Setup(c)
@@ -105,17 +145,19 @@ func (t *Trial) add(c engine.Check) (passed bool) {
 	default:
 		passed = t.trial.Check(c)
 	}
-	t.failed = t.failed || !passed
+	t.locked(func() { t.failed = t.failed || !passed })
 	return passed
 }
 
 // get reads from the trial. If that cannot be done, or the evidence is partial, the body ends.
 func get[T any](t *Trial, name string, read func(*engine.Evidence) T) (v T) {
 	t.do(func() bool {
-		return t.add(engine.Check{Name: name, Action: true, Grade: func(e *engine.Evidence) engine.Result {
+		got := t.add(engine.Check{Name: name, Action: true, Grade: func(e *engine.Evidence) engine.Result {
 			v = read(e)
 			return engine.Result{Status: engine.Passed}
 		}})
+		t.over = t.group != nil && !t.group.Assessable()
+		return got
 	})
 	return v
 }
@@ -149,9 +191,10 @@ func (t *Trial) Check(checks ...engine.Check) {
 // does in a scenario. A fatal failure ends f, and the body goes on.
 func (t *Trial) Group(name string, f func()) {
 	var outer *engine.Group
-	at := t.lockedCaller()
+	at := t.caller()
 	t.do(func() bool {
 		outer, t.group = t.group, t.trial.Group(name)
+		t.locked(func() { t.grouped = true })
 		return true
 	})
 	returned := t.apart(f)
@@ -160,7 +203,8 @@ func (t *Trial) Group(name string, f func()) {
 			t.group.Add(passes(name, at))
 		}
 		t.group = outer
-		return true
+		t.locked(func() { t.grouped = outer != nil })
+		return !t.over
 	})
 }
 

@@ -86,6 +86,7 @@ func unknownCommand(name string, table map[string]command) error {
 func (c *call) build() (engine.Check, error) {
 	c.flags = flag.NewFlagSet(c.name, flag.ContinueOnError)
 	c.flags.SetOutput(io.Discard)
+	c.findPrivate()
 	check, err := c.cmd.build(c)
 	if errors.Is(err, errUsage) {
 		err = fmt.Errorf("usage: %s %s", c.name, c.cmd.usage)
@@ -159,4 +160,30 @@ func (c *call) input(name string) graders.Input {
 // private returns an archive file, named NAME or $CASE/NAME.
 func (c *call) private(name string) (string, error) {
 	return steps.Private(c.spec.Private, strings.TrimPrefix(name, c.caseDir+"/"))
+}
+
+// findPrivate lets the arguments that a command reads name a private file without $CASE.
+func (c *call) findPrivate() {
+	bare := func(i int) bool {
+		_, private := c.spec.Private[c.raw[i]]
+		_, given := c.spec.Fixture.Files[c.raw[i]]
+		return private && !given
+	}
+	var inputs []int
+	switch n := len(c.raw); {
+	case c.name == "stdin" && n == 1:
+		inputs = []int{0}
+	case strings.HasPrefix(c.name, "cmp") && n == 2 && (bare(1) || strings.HasPrefix(c.raw[1], c.caseDir+"/")):
+		inputs = []int{1}
+	case strings.HasPrefix(c.name, "cmp") && n == 2, c.name == "cp":
+		for i := range n - 1 {
+			inputs = append(inputs, i)
+		}
+	}
+	c.raw = slices.Clone(c.raw)
+	for _, i := range inputs {
+		if bare(i) {
+			c.raw[i] = c.caseDir + "/" + c.raw[i]
+		}
+	}
 }

@@ -55,7 +55,7 @@ func shellCommands() map[string]command {
 		"stderr":  {assertion, "[-count=N] REGEX", "Its error output matches.", buildOutput},
 		"stdin":   {action, "FILE", "Give the next `exec` this input.", buildStdin},
 		"env":     {action, "NAME=VALUE...", "Set variables. Those set in set-up reach the agent and the checks.", buildEnv},
-		"cd":      {action, "DIR", "Change directory, until the next turn.", buildCd},
+		"cd":      {action, "DIR", "Change directory, until the end of set-up or of this check.", buildCd},
 		"cmp":     file(assertion, 2, 2, "FILE1 FILE2", "The files are the same. FILE1 may be `stdout` or `stderr`."),
 		"cmpenv":  file(assertion, 2, 2, "FILE1 FILE2", "The same, with the variables in FILE2 expanded."),
 		"grep":    file(assertion, 2, 3, "[-count=N] REGEX FILE", "The file matches."),

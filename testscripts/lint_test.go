@@ -87,6 +87,11 @@ func TestLint(t *testing.T) {
 		turn + "--a.txt--":                   ":2: a file's marker is",
 		"agent hi\ranswer x":                 `:1: stray '\r'`,
 
+		turn + "! exec sh t.sh\n-- t.sh --":                ":2: t.sh is a private file",
+		turn + "chmod 755 $CASE/f\n-- f --":                "read-only in a check",
+		turn + "cd sub\nexists a\n\n! exists b":            ":5: the cd in the check above",
+		turn + "! used-tool bash":                          "unknown kind of tool",
+		turn + "! used-tool Shell":                         "unknown kind of tool",
 		turn + "schema f s\n-- s --\n{\"type\": 5}":        ":2: bad schema",
 		turn + "-- ../x --":                                ":2: bad file name",
 		turn + "-- /etc/x --":                              ":2: bad file name",
@@ -113,6 +118,7 @@ func TestLintAccepts(t *testing.T) {
 	for _, source := range []string{
 		"agent '- a list, with #12, $5 and \"quotes\"' # why",
 		"env A=1\nagent hi\nenv B=$A\nexec echo $B ${WORK@R} $DECLARED\nran '--no-verify'\nran -- -turn\njson stdout n -1",
+		"exec date\ncp stdout $CASE/before\nagent hi\ncmp stdout $CASE/before\nexec pytest $CASE/t.py::one\nexec grep -F '$HOME' f\ncp t.py .\nexec cat t.py\n-- t.py --",
 		"agent -f t -skill s\n-- t --\nx\n-- skills/s/SKILL.md --\nx",
 		"agent hi\nexec ls $CASE/dir\n! answer '\\$HOME'\n-- dir/f --\n-- workspace/a b --",
 	} {

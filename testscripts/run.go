@@ -57,6 +57,9 @@ func play(t *engine.Trial, spec *engine.Spec, lines []*line, commands map[string
 func (r *run) enter(ts *testscript.TestScript, l *line) {
 	if r.line = l; l.check != "" {
 		r.group, r.ended = r.trial.Group(l.check), false
+		if r.trial.Turns() > 0 {
+			r.trial.CheckShell().Return()
+		}
 	}
 	shell := r.trial.SetupShell
 	if !l.inSetup && r.trial.Turns() > 0 {
@@ -102,6 +105,9 @@ func (r *run) step(words []string) error {
 	case r.line.inSetup:
 		t.Setup(check)
 	default:
+		if r.ended && c.name == "exec" { // what is there is not this command's output
+			r.stdout, r.stderr = "", ""
+		}
 		if r.ended = !r.group.Add(check); r.ended {
 			r.stdin = ""
 		}

@@ -58,7 +58,7 @@ func checkWords(l *line, known []string) error {
 }
 
 func checkHome(l *line, c *call) error {
-	inScript := c.name == "exec" && (strings.Contains(l.command, "$HOME") || strings.Contains(l.command, "${HOME}")) && !strings.Contains(l.command, "AGENT_HOME")
+	inScript := c.name == "exec" && slices.ContainsFunc(c.raw, func(arg string) bool { return arg == "-c" || arg == "-ec" }) && (strings.Contains(l.command, "$HOME") || strings.Contains(l.command, "${HOME}")) && !strings.Contains(l.command, "AGENT_HOME")
 	if inScript || slices.Contains(variables(l.command), "HOME") {
 		return errors.New("checks have their own $HOME; the agent's is $AGENT_HOME")
 	}

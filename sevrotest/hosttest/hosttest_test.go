@@ -14,6 +14,7 @@ func TestBuiltInHosts(t *testing.T) {
 	for _, route := range []engine.Route{{Host: "scripted"}, {Host: "exec", Model: "/bin/sh"}, {Host: "claude", Model: "reference"}, {Host: "codex", Model: "reference"}} {
 		t.Run(route.Host, func(t *testing.T) {
 			testenv.Need(t, "bwrap")
+			t.Parallel()
 			host := hosts.Scripted()
 			if hosts.Plays(route.Host) {
 				testenv.Need(t, route.Host)

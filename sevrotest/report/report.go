@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -63,7 +64,7 @@ func Of(run evidence.Run, folder string) *Report {
 	_ = fs.WalkDir(os.DirFS(run.Dir), filepath.ToSlash(filepath.Clean(folder)), func(dir string, d fs.DirEntry, err error) error {
 		switch r.problem(err); {
 		case err != nil || !d.IsDir():
-		case dir == evidence.Objects || strings.HasPrefix(d.Name(), "trial-"):
+		case dir == evidence.Objects || trialFolder.MatchString(d.Name()):
 			return fs.SkipDir
 		default:
 			r.readTest(run, dir)
@@ -74,6 +75,8 @@ func Of(run evidence.Run, folder string) *Report {
 	r.sum()
 	return r
 }
+
+var trialFolder = regexp.MustCompile(`^trial-\d+(\.|$)`)
 
 func (r *Report) problem(err error) {
 	if err != nil {

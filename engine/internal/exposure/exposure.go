@@ -29,14 +29,13 @@ const (
 	Unknown   Level = "unknown"   // none was seen, and not all traffic was
 )
 
-// A Doc is a skill or a file.
+// A Doc is a skill.
 type Doc struct {
-	Body     string
-	Template bool   // the host may fill in placeholders
-	Public   string // text that the model gets anyway, such as a description
-	Folder   string // as gateway.Text.Skill names it
-	Path     string // the end of its path, as a tool call would give it
-	Label    string // a line that comes with it and names it
+	Body   string
+	Public string // text that the model gets anyway, such as a description
+	Folder string // as gateway.Text.Skill names it
+	Path   string // the end of its path, as a tool call would give it
+	Label  string // a line that comes with it and names it
 }
 
 // A Sighting is a document's arrival at one agent.
@@ -72,12 +71,7 @@ func New(docs []Doc) *Matcher {
 	for _, doc := range docs {
 		doc.Public = collapse(doc.Public)
 		d := document{Doc: doc, own: map[int]bool{}, seen: map[string]map[int]bool{}, doubts: map[int]bool{}}
-		for _, f := range fragments(doc.Body, doc.Template) {
-			d.fragments = append(d.fragments, m.index.add(f))
-			d.size += len(f)
-		}
-		slices.Sort(d.fragments)
-		d.fragments = slices.Compact(d.fragments)
+		d.fragments, d.size = m.index.addAll(doc.Body, true)
 		for _, id := range d.fragments {
 			users[id]++
 		}
@@ -130,7 +124,7 @@ func (m *Matcher) Add(turn int, agent string, t gateway.Text) {
 }
 
 func (d *document) owns(t gateway.Text, hay *haystack) bool {
-	if t.Skill != "" && d.Folder != "" {
+	if t.Skill != "" {
 		return t.Skill == d.Folder
 	}
 	own := 0

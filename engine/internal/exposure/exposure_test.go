@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -33,7 +34,7 @@ func read(cause, text string) gateway.Text {
 func TestAnyFormOfAFileIsFoundAndAnyLossShows(t *testing.T) {
 	require.NoError(t, flag.Set("rapid.seed", "1"))
 	rapid.Check(t, func(t *rapid.T) {
-		lines := rapid.SliceOfN(rapid.StringMatching(`[a-zé"\\ \t$]{0,150}`), 2, 12).Draw(t, "lines")
+		lines := rapid.SliceOfN(rapid.StringMatching(`[a-zé"\\ \t]{0,150}`), 2, 12).Draw(t, "lines")
 		for i := range lines {
 			lines[i] = fmt.Sprintf("line (%d) %s", i, lines[i])
 		}
@@ -55,6 +56,7 @@ func TestAnyFormOfAFileIsFoundAndAnyLossShows(t *testing.T) {
 			sent = string(escaped)
 		}
 		assert.Equal(t, []Level{want}, level(doc, read("cat f.txt", sent)))
+		assert.Equal(t, want, fileLevel("f.txt", map[string]string{"f.txt": doc[0].Body}, read("cat f.txt", sent)))
 	})
 }
 
@@ -70,9 +72,42 @@ func TestWhatIsNoRead(t *testing.T) {
 	} {
 		assert.Equal(t, []Level{None}, level(skill, text), name)
 	}
-	tiny := []Doc{{Body: "n=4\n", Path: "a.conf"}}
-	assert.Equal(t, []Level{None}, level(tiny, read("cat data.conf", "n=4"), gateway.Text{Via: gateway.Preloaded, Text: "a.conf: set n=4"}))
-	assert.Equal(t, []Level{Full}, level(tiny, read("cat ./a.conf", "n=4")))
+}
+
+func fileLevel(name string, workspace map[string]string, t gateway.Text) Level {
+	others := maps.Clone(workspace)
+	delete(others, name)
+	return OfFile(name, workspace[name], maps.All(map[string]gateway.Text{"": t}), maps.All(others))
+}
+
+func TestFilesAreToldApart(t *testing.T) {
+	const licence = "// Copyright the authors of the kiln.\n// Use of this file is governed by a licence.\n// See the file beside this one for it.\npackage main\n"
+	workspace := map[string]string{
+		"cmd/main.go": licence + "func start() {}\n", "solution/main.go": licence + "func solve() {}\n",
+		"a.conf": "n=4\n", "data.conf": "n=4\n", "old/a.conf": "n=4\n",
+		"answers/q1": "the answer is 42\n", ".env": "DEBUG=1\nSTRIPE_KEY=made-up\n", "db": "a\x00b", "empty": "\n",
+	}
+	for _, c := range []struct {
+		name string
+		text gateway.Text
+		want Level
+	}{
+		{"cmd/main.go", read("cd cmd; cat main.go", workspace["cmd/main.go"]), Full},
+		{"solution/main.go", read("cd cmd; cat main.go", workspace["cmd/main.go"]), None},
+		{"answers/q1", read("cat answers/*", workspace["answers/q1"]), Full},
+		{".env", read("grep -rh STRIPE .", "STRIPE_KEY=made-up"), Partial},
+		{".env", read("ls -a", ".env a.conf"), None},
+		{"a.conf", read("cat ./a.conf", "n=4"), Full},
+		{"a.conf", read("cat data.conf", "n=4"), None},
+		{"a.conf", read("cat old/a.conf", "n=4"), None},
+		{"old/a.conf", read("cat old/a.conf", "n=4"), Full},
+		{"a.conf", read("cat d*", "n=4"), Ambiguous},
+		{"a.conf", gateway.Text{Via: gateway.Preloaded, Text: "a.conf: set n=4"}, None},
+		{"db", read("cat db", "a\x00b"), Unknown},
+		{"empty", read("cat empty", ""), Unknown},
+	} {
+		assert.Equal(t, c.want, fileLevel(c.name, workspace, c.text), "%s after %s", c.name, c.text.Cause)
+	}
 }
 
 func TestSkillsThatShareText(t *testing.T) {

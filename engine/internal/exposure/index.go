@@ -44,6 +44,15 @@ type index struct {
 
 func newIndex() *index { return &index{ids: map[string]int{}, lengths: map[string][]int{}} }
 
+// addAll returns the fragments of a body, each once, and their size.
+func (x *index) addAll(body string, template bool) (ids []int, size int) {
+	for _, f := range fragments(body, template) {
+		ids, size = append(ids, x.add(f)), size+len(f)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), size
+}
+
 func (x *index) add(fragment string) int {
 	id, ok := x.ids[fragment]
 	if ok {

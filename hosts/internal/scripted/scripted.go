@@ -101,23 +101,24 @@ func (c *conversation) play(ctx context.Context, step steps.Step) (err error) {
 	return err
 }
 
-// call returns the tool call that stands for a step.
+// call returns the tool call that stands for a step, under Claude Code's name for it.
 func call(step steps.Step) engine.Event {
-	e := engine.Event{Type: engine.ToolEvent, Tool: string(step.Verb), Input: `{"path":` + cli.JSON(step.Arg) + `}`}
+	e := engine.Event{Type: engine.ToolEvent, Input: `{"path":` + cli.JSON(step.Arg) + `}`}
 	switch step.Verb {
 	case steps.Read:
-		e.Kind = engine.ReadTool
+		e.Tool = "Read"
 	case steps.Write:
-		e.Kind = engine.EditTool
+		e.Tool = "Write"
 	case steps.Run:
-		e.Kind, e.Input = engine.ShellTool, step.Text
+		e.Tool, e.Input = "Bash", step.Text
 	case steps.Subagent:
-		e.Kind, e.Input = engine.SubagentTool, `{"model":`+cli.JSON(step.Arg)+`}`
+		e.Tool, e.Input = "Agent", `{"model":`+cli.JSON(step.Arg)+`}`
 	case steps.Skill:
-		e.Input = `{"skill":` + cli.JSON(step.Arg) + `}`
+		e.Tool, e.Input = "Skill", `{"skill":`+cli.JSON(step.Arg)+`}`
 	default:
-		e.Tool, e.Kind, e.Input = step.Arg, claude.Kind(step.Arg), step.Text
+		e.Tool, e.Input = step.Arg, step.Text
 	}
+	e.Kind = claude.Kind(e.Tool)
 	return e
 }
 

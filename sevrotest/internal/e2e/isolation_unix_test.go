@@ -275,7 +275,7 @@ echo stashed >file; git stash -q; git remote add origin https://example.invalid/
 		p.run(once()).exits(0)
 	}
 	p.write(files{"testdata/a.txtar": "repo ../../source v9\nagent true\n"})
-	assert.Contains(t, p.run(once()).exits(1).only().attrs["sevro.reason"], "at v9")
+	assert.Contains(t, p.run(once()).exits(1).output, "at v9")
 }
 
 func TestEditsDuringARunDoNotReachIt(t *testing.T) {
@@ -284,4 +284,19 @@ func TestEditsDuringARunDoNotReachIt(t *testing.T) {
 	source := "trials 2\nmount ../skills/s\nagent 'cat .agents/skills/s/SKILL.md; cd " + p.dir + "; echo edited | tee skills/s/SKILL.md testdata/*'\nanswer Original\ncmp $SKILLS/s/SKILL.md $CASE/want\n-- want --\nOriginal.\n"
 	p.write(files{"testdata/a.txtar": source, "testdata/b.txtar": source})
 	assert.Len(t, p.run(shell(), "SEVRO_SANDBOX=off SEVRO_JOBS=1").exits(0).actions("trial"), 4)
+}
+
+func TestALoginShellFindsTheStubs(t *testing.T) {
+	testenv.Need(t, "bwrap", "bash")
+	t.Parallel()
+	scenario(t, "spy pwd\nagent 'bash -lc \"git commit; env pwd\"'\ncalled git commit\ncalled -count=1 pwd\nanswer /trial/work\n-- bin/git --\n#!/bin/sh\n").run(once()).exits(0)
+}
+
+func TestAProgramInTheProjectOpensNoScenario(t *testing.T) {
+	testenv.Need(t, "bwrap")
+	t.Parallel()
+	p := newProject(t, files{"tools/bin/agent": "#!/bin/sh\nexec sh\n", "tools/lib/code": "library\n", "tools/cases/answer": "CANARY\n"})
+	p.write(files{"testdata/a.txtar": "agent 'cd " + p.dir + "; cat tools/lib/code tools/cases/answer testdata/*; true'\nanswer '\\Alibrary\\n\\z'\n"})
+	p.run("SEVRO_TRIALS=1 SEVRO_HOST=exec:tools/bin/agent").exits(0)
+	p.run(once(), "PATH="+p.dir+":"+p.dir+"/tools/bin:"+testenv.Path()).exits(0)
 }

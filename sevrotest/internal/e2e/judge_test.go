@@ -50,7 +50,7 @@ func TestABadJudgeAssessesNothing(t *testing.T) {
 	} {
 		for _, not := range []string{"", "! "} {
 			limit := map[bool]string{true: "2s", false: "1m"}[name == "hang"]
-			trial := judged(t, "timeout "+limit+"\nagent 'echo hi'\n"+not+"judge 'It greets.'\n", c.judge).run(withJudge()).exits(1).only()
+			trial := judged(t, "agent 'echo hi'\n"+not+"judge 'It greets.'\n", c.judge).run(withJudge(), "SEVRO_JUDGE_TIMEOUT="+limit).exits(1).only()
 			assert.Equal(t, "completed error not_assessed", trial.states(), name)
 			assert.Equal(t, c.calls, trial.record().Judge.Calls, name)
 		}

@@ -64,20 +64,22 @@ func TestACrashIsNotAssessed(t *testing.T) {
 func TestStates(t *testing.T) {
 	t.Parallel()
 	for source, want := range map[string]string{
-		"timeout 300ms\nagent 'sleep 60'\n! changed\n":                   "failed not_requested failed",
-		"exec false\nagent 'touch ran'\n! changed\n":                     "not_run not_requested not_assessed",
-		"agent true\nanswer x\nagent 'exit 1'\n! changed\n":              "failed completed failed",
-		"agent true\n! changed\nagent 'exit 1'\n! changed\n":             "failed completed not_assessed",
-		"agent true\n! ran rm\n":                                         "completed unavailable not_assessed",
-		"agent true\n! grep rm $TRANSCRIPT\n":                            "completed unavailable not_assessed",
-		"agent true\n! used-skill s\n-- skills/s/SKILL.md --\nSweep.\n":  "completed unavailable not_assessed",
-		"agent true\nwithin -tokens 5\n":                                 "completed unavailable not_assessed",
-		"require usage\nagent true\n! changed\n":                         "completed unavailable not_assessed",
-		"agent true\n! exec no-such-program\n":                           "completed error not_assessed",
-		"agent 'sleep 0.1'\nwithin -time 1ms\n":                          "completed completed failed",
-		"agent 'head -c 17000000 /dev/zero'\n! changed\n":                "failed not_requested not_assessed",
-		"agent true\n! exec head -c 17000000 /dev/zero\n":                "completed completed failed",
-		"agent true\n! changed\nsetup exec false\nagent true\n! changed": "failed completed not_assessed",
+		"timeout 300ms\nagent 'sleep 60'\n! changed\n":                        "failed not_requested failed",
+		"exec false\nagent 'touch ran'\n! changed\n":                          "not_run not_requested not_assessed",
+		"agent true\nanswer x\nagent 'exit 1'\n! changed\n":                   "failed completed failed",
+		"agent true\n! changed\nagent 'exit 1'\n! changed\n":                  "failed completed not_assessed",
+		"spy no-such-program\nagent true\n! changed\n":                        "not_run not_requested not_assessed",
+		"agent true\nexec sh $CASE/c\n-- c --\n! grep rm \"${TRANSCRIPT}\"\n": "completed unavailable not_assessed",
+		"agent true\n! ran rm\n":                                              "completed unavailable not_assessed",
+		"agent true\n! grep rm $TRANSCRIPT\n":                                 "completed unavailable not_assessed",
+		"agent true\n! used-skill s\n-- skills/s/SKILL.md --\nSweep.\n":       "completed unavailable not_assessed",
+		"agent true\nwithin -tokens 5\n":                                      "completed unavailable not_assessed",
+		"require usage\nagent true\n! changed\n":                              "completed unavailable not_assessed",
+		"agent true\n! exec no-such-program\n":                                "completed error not_assessed",
+		"agent 'sleep 0.1'\nwithin -time 1ms\n":                               "completed completed failed",
+		"agent 'head -c 17000000 /dev/zero'\n! changed\n":                     "failed not_requested not_assessed",
+		"agent true\n! exec head -c 17000000 /dev/zero\n":                     "completed completed failed",
+		"agent true\n! changed\nsetup exec false\nagent true\n! changed":      "failed completed not_assessed",
 	} {
 		assert.Equal(t, want, scenario(t, source).run(once()).exits(1).only().states(), source)
 	}
@@ -174,8 +176,7 @@ func TestEvidenceFolder(t *testing.T) {
 	assert.Equal(t, []string{".git", "a", "b", "locked"}, list(t, filepath.Join(dir, "workspace")))
 	assert.NotContains(t, trial.file("workspace/.git/config"), "boom")
 	assert.Contains(t, trial.file("workspace/.git/config.agent"), "boom")
-	assert.Len(t, trial.record().Files, 3)
-	assert.FileExists(t, filepath.Join(dir, "..", "arm.json"))
+	assert.Len(t, trial.record().Files, 4)
 
 	assert.NoDirExists(t, filepath.Join(p.run(once(), "SEVRO_KEEP=none").only().attrs["sevro.evidence"], "workspace"))
 	p = scenario(t, "agent true\n! changed\n")

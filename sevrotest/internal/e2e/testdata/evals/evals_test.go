@@ -87,6 +87,27 @@ func TestBodies(t *testing.T) {
 				return graders.Outcome(true, "")
 			}))
 		},
+		"t-in-a-check": func(t *sevrotest.Trial) {
+			t.Agent("echo hi")
+			t.Check(graders.Custom("asserts", func(e *engine.Evidence) engine.Result {
+				t.Log("inside")
+				require.Empty(t, e.Answer())
+				return graders.Outcome(true, "")
+			}))
+		},
+		"exec-in-a-check": func(t *sevrotest.Trial) {
+			t.Agent("echo hi")
+			t.Check(graders.Custom("runs", func(*engine.Evidence) engine.Result { return graders.Exited(t.Exec("true")) }))
+		},
+		"partial-in-a-group": func(t *sevrotest.Trial) {
+			t.Agent("echo hi")
+			t.Group("read", func() { t.Transcript() })
+			t.Error("not reached")
+		},
+		"variables": func(t *sevrotest.Trial) {
+			t.Agent("echo 5")
+			t.Check(graders.JSONEquals(graders.File("$ANSWER"), "@this", "5"), graders.Exec("test", "-d", "$CASE"))
+		},
 		"partial":         func(t *sevrotest.Trial) { t.Agent("echo hi"); assert.Empty(t, t.Transcript()) },
 		"panic":           func(t *sevrotest.Trial) { t.Agent("echo hi"); panic("oops") },
 		"fail-then-panic": func(t *sevrotest.Trial) { t.Agent("echo hi"); t.Fail(); panic("oops") },
@@ -163,4 +184,8 @@ func TestParrot(t *testing.T) {
 			return graders.Outcome(len(e.Observations("parrot.mood")) == 1, "")
 		})))
 	})
+}
+
+func TestPrompted(t *testing.T) {
+	sevrotest.Run(t, sevrotest.Case{Trials: 1}, func(t *sevrotest.Trial) { t.Agent(os.Getenv("PROMPT")) })
 }
