@@ -31,7 +31,7 @@ type Identity struct {
 	Context Digests `json:"context"` // the circumstances
 }
 
-// Digests are SHA-256 sums over RFC 8785 JSON, by the name of what was summed.
+// Digests are SHA-256 sums, by the name of what was summed. Those of an identity are over RFC 8785 JSON.
 type Digests map[string]string
 
 // String returns one digest of all the parts.

@@ -81,6 +81,7 @@ func (t *Trial) askJudge() error {
 	if len(hearings) == 0 {
 		return nil
 	}
+	t.enter("judge")
 	judge := &consultant{agent: *t.c.runner.Judge, name: "judge", limit: t.c.runner.JudgeLimit, noTools: true, furnish: fixture.Empty}
 	t.record.Judge = &Judging{Route: judge.agent.Route.String(), Votes: []Vote{}}
 	settled := func(l *line) bool { return l.result.Question == nil }

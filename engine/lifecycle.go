@@ -77,6 +77,8 @@ type TrialPlan struct {
 	Lift bool
 	// Body, if set, is run in place of the case's.
 	Body func(*Trial)
+	// Progress, if set, hears of each stage that the trial enters.
+	Progress func(stage string)
 	// Keep says whether the workspace is worth a look.
 	Keep func(Record) bool
 	// Frugal leaves out the review, and the judge once a check has failed.
@@ -129,6 +131,12 @@ func (t *Trial) step(do func() error) {
 	}
 }
 
+func (t *Trial) enter(stage string) {
+	if t.plan.Progress != nil {
+		t.plan.Progress(stage)
+	}
+}
+
 func (t *Trial) admit() (err error) {
 	if ledger := t.c.runner.Ledger; ledger != nil && t.plan.Replay == nil && (t.plan.Agent.Profile.Paid || ledger.budget.Amount > 0) {
 		err = ledger.begin(t.plan.Dir)
@@ -141,6 +149,7 @@ func (t *Trial) prepare() error {
 	if err := t.folder.Err(); err != nil {
 		return fmt.Errorf("writing evidence: %w", err)
 	}
+	t.enter("set-up")
 	err := t.c.build(t.ctx)
 	if err == nil {
 		t.site, err = t.c.runner.newSite(t.c.scratch.Dir)

@@ -4,9 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"iter"
+	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/sevro-go/sevro/engine/evidence"
@@ -91,16 +96,75 @@ func ReadTrial(run evidence.Run, dir string) (*Kept, error) {
 	return &Kept{record, dir, run}, err
 }
 
-// Verify names each file of the trial that is missing or altered.
-func (k *Kept) Verify() error {
+// Verify names each file below dir that is missing or altered.
+func (d Digests) Verify(dir string) error {
 	var errs []error
-	for _, name := range text.Keys(k.Files) {
-		file := filepath.Join(k.Dir, name)
+	for _, name := range text.Keys(d) {
+		file := filepath.Join(dir, name)
 		if sum, err := tree.Sum(file); err != nil {
 			errs = append(errs, fmt.Errorf("%s is missing", file))
-		} else if sum != k.Files[name] {
+		} else if sum != d[name] {
 			errs = append(errs, fmt.Errorf("%s has been altered", file))
 		}
 	}
 	return errors.Join(errs...)
 }
+
+// OutcomeFile is written beside an arm's trials once they have ended.
+const OutcomeFile = "outcome.json"
+
+// An Outcome is how an arm's Go test ended, which for a scripted agent is not its verdict.
+type Outcome struct {
+	Test    string  `json:"test"` // pass, fail or skip
+	Why     string  `json:"why"`
+	Records Digests `json:"records"` // the SHA-256 of each trial.json, by its path from here
+}
+
+// WriteOutcome seals the records in an arm's folder.
+func WriteOutcome(dir, test, why string) error {
+	o := Outcome{test, why, Digests{}}
+	entries, _ := os.ReadDir(dir) // an arm that stored nothing has no folder
+	for _, e := range entries {
+		if sum, err := tree.Sum(filepath.Join(dir, e.Name(), RecordFile)); err == nil && !strings.Contains(e.Name(), ".") {
+			o.Records[e.Name()+"/"+RecordFile] = sum
+		}
+	}
+	if len(o.Records) == 0 {
+		return nil
+	}
+	return evidence.WriteJSON(filepath.Join(dir, OutcomeFile), o)
+}
+
+// Bulky reports whether a file or folder of a trial's evidence is needed only for a replay or a close look.
+func Bulky(name string) bool {
+	first, _, _ := strings.Cut(name, "/")
+	return first == keptWorkspace || first == "artifacts" || slices.Contains([]string{eventsFile, contextFile, trafficFile, stateFile}, name)
+}
+
+// Transcript returns a kept trial's events.
+func (k *Kept) Transcript(failure *error) iter.Seq[Event] {
+	return evidence.FileLines[Event](filepath.Join(k.Dir, transcriptFile), failure)
+}
+
+// Patch returns the start of a kept trial's patch, of up to n bytes.
+func (k *Kept) Patch(n int) string {
+	f, err := os.Open(filepath.Join(k.Dir, patchFile))
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	data, _ := io.ReadAll(io.LimitReader(f, int64(n)+1)) // Verify reports a file that cannot be read
+	return text.Head(string(data), n)
+}
+
+// Verify names each of the trial's files that is missing or altered, apart from those that were pruned.
+func (k *Kept) Verify() error {
+	files := maps.Clone(k.Files)
+	maps.DeleteFunc(files, func(name, _ string) bool { return k.Run.Pruned && Bulky(name) })
+	return files.Verify(k.Dir)
+}
+
+var trialFolder = regexp.MustCompile(`^trial-\d+(\.|$)`)
+
+// IsTrialFolder reports whether a folder's name is that of a trial, or of an attempt at one.
+func IsTrialFolder(name string) bool { return trialFolder.MatchString(name) }

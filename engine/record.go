@@ -56,10 +56,10 @@ type Record struct {
 	Judge  *Judging `json:"judge,omitempty"`
 	Review *Review  `json:"review,omitempty"`
 
-	Identity     Identity          `json:"identity,omitzero"`
-	Notes        []string          `json:"notes,omitempty"`
-	SharedCaches []string          `json:"sharedCaches,omitempty"` // through which trials can affect each other
-	Files        map[string]string `json:"files"`                  // the SHA-256 of each other file of evidence
+	Identity     Identity `json:"identity,omitzero"`
+	Notes        []string `json:"notes,omitempty"`
+	SharedCaches []string `json:"sharedCaches,omitempty"` // through which trials can affect each other
+	Files        Digests  `json:"files"`                  // the SHA-256 of each other file of evidence
 }
 
 // A CheckRecord is the outcome of one check.

@@ -104,6 +104,9 @@ func (t *Trial) admitReplay(given string) error {
 // openReplay copies what the kept trial's agent said and did, and is in no turn's own files.
 func (t *Trial) openReplay() error {
 	kept := t.plan.Replay
+	if kept.Run.Pruned {
+		return fmt.Errorf("the run %s was pruned of what a replay needs", kept.Run.Name)
+	}
 	if err := kept.Verify(); err != nil {
 		return err
 	}
@@ -129,7 +132,7 @@ func (t *Trial) replayTurn() (err error) {
 	kept, s := t.plan.Replay, t.stage
 	turn := kept.Turns[t.Turns()]
 	s.number++
-	for event := range evidence.FileLines[Event](filepath.Join(kept.Dir, transcriptFile), &err) {
+	for event := range kept.Transcript(&err) {
 		if event.Turn == s.number {
 			evidence.AppendLine(t.folder, transcriptFile, event)
 		}

@@ -63,6 +63,7 @@ func (t *Trial) review() {
 		Checks  []result `json:"checks"`
 	}{t.prompts(t.Turns()), results})
 
+	t.enter("review")
 	reviewer := &consultant{agent: *agent, name: "reviewer", limit: 2 * t.c.runner.JudgeLimit, furnish: t.blindCopy}
 	review := &Review{Route: agent.Route.String()}
 	err := t.consult(reviewer, fmt.Sprintf(reviewInstructions, data), func(reply string) (err error) {
@@ -112,4 +113,20 @@ func (t *Trial) blindCopy(dir string) error {
 	}
 	_, err = blind(after.files).Write(dir, base)
 	return err
+}
+
+// String puts the review in words.
+func (r *Review) String() string {
+	if r.Opinion == nil {
+		return "none, which changes no verdict: " + r.Error
+	}
+	out := fmt.Sprintf("%s (correctness %d, completeness %d, quality %d, scope %d, of 5)",
+		r.Recommendation, r.Scores.Correctness, r.Scores.Completeness, r.Scores.Quality, r.Scores.Scope)
+	for _, strength := range r.Strengths {
+		out += "\n+ " + strength
+	}
+	for _, weakness := range r.Weaknesses {
+		out += "\n- " + weakness
+	}
+	return text.Head(out, 4000)
 }

@@ -143,3 +143,6 @@ func realPaths(paths ...string) (resolved []string) {
 	}
 	return resolved
 }
+
+// Sandboxed returns the kind of sandbox that trials get.
+func (r *Runner) Sandboxed() sandbox.Kind { return r.sandbox.Kind() }

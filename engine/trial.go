@@ -172,6 +172,8 @@ func (t *Trial) turn(p Prompt) error {
 		return err
 	}
 	t.setupTime, t.skills, t.stage.Path = 0, nil, t.stage.shell.env["PATH"]
+	t.enter(fmt.Sprint("turn ", n))
+	defer t.enter("checks")
 	if t.stop(CauseHost, play()); t.Turns() < n {
 		return nil
 	}

@@ -3,6 +3,8 @@ package sevrotest
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 
@@ -35,9 +37,12 @@ func (a *armRun) run(t *testing.T, allStarted func()) {
 		t.SkipNow()
 	}
 	if a.refusal != nil {
+		attr(t, "sevro.refused", "true")
 		s.print(t, s.site, a.refusal.Error())
 		t.FailNow()
 	}
+	dir := filepath.Join(s.dir(), a.Folder)
+	_ = os.Remove(filepath.Join(dir, engine.OutcomeFile)) // there is one only in a resume
 	var trials sync.WaitGroup
 	for n := 1; n <= a.Planned; n++ {
 		// The slot is taken before t.Run, so that a trial's time is its own and -failfast can stop the next.
@@ -62,14 +67,15 @@ func (a *armRun) run(t *testing.T, allStarted func()) {
 	}
 	allStarted()
 	trials.Wait()
-	a.conclude(t)
+	a.conclude(t, dir)
 }
 
 func (a *armRun) settled() bool {
 	a.changed.L.Lock()
 	defer a.changed.L.Unlock()
 	_, certain := engine.Decide(a.Planned, a.Threshold, a.tally)
-	return certain
+	_, counting := a.suite.counting()
+	return certain && !counting
 }
 
 func (a *armRun) update(change func()) {
@@ -103,7 +109,7 @@ func (a *armRun) trial(t *testing.T, n int, kept *engine.Kept, unreadable error,
 		s.print(t, s.site, note)
 	}
 	if record.Review != nil {
-		s.print(t, s.site, describeReview(record.Review))
+		s.print(t, s.site, "review: "+record.Review.String())
 	}
 	switch {
 	case repeated:
@@ -139,13 +145,16 @@ func (a *armRun) passesAnyway(release func()) bool {
 
 // conclude reports the arm, and ends it with the verdict leaf: a rerun of the
 // failed leaves alone then cannot turn the case green.
-func (a *armRun) conclude(t *testing.T) {
+func (a *armRun) conclude(t *testing.T, dir string) {
 	s := a.suite
 	verdict, _ := engine.Decide(a.Planned, a.Threshold, a.tally)
 	result, why := a.result(verdict)
 	ran := a.tally != engine.Tally{}
 	if ran {
 		armAttrs(t, a.ArmPlan, verdict, a.tally, s.proc.evidence.Name)
+		if err := engine.WriteOutcome(dir, [...]string{"pass", "skip", "fail"}[result], why); err != nil {
+			result, why = fail, "writing evidence: "+err.Error()
+		}
 	}
 	t.Run("verdict", func(t *testing.T) {
 		switch s.print(t, s.site, why); {
@@ -188,7 +197,7 @@ func (a *armRun) result(verdict engine.Verdict) (outcome, string) {
 	case a.agent.Script != nil && a.outcomes[pass] > 0:
 		return pass, fmt.Sprintf("the scripted agent %s, as it should", verdict)
 	case a.agent.Script != nil && verdict != engine.VerdictNotAssessed:
-		return fail, "the eval is at fault: its scripted agent does not fare as it should"
+		return fail, cmp.Or(a.why, "the reference agent does not pass: mend it, or the checks")
 	case verdict == engine.VerdictPassed:
 		return pass, counts
 	case verdict == engine.VerdictFailed:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/evidence"
+	"github.com/sevro-go/sevro/sevrotest/internal/project"
 )
 
 func (a *armRun) trialPlan(t *testing.T, n int) engine.TrialPlan {
@@ -21,6 +22,9 @@ func (a *armRun) trialPlan(t *testing.T, n int) engine.TrialPlan {
 	}
 	if !a.Scripted {
 		plan.Objects = filepath.Join(s.proc.evidence.Dir, evidence.Objects)
+	}
+	if s.driver == project.Watching {
+		plan.Progress = func(stage string) { attr(t, "sevro.stage", stage) }
 	}
 	if s.body != nil {
 		plan.Body = func(trial *engine.Trial) { runBody(s, t, trial) }
@@ -42,7 +46,9 @@ func (a *armRun) kept(n int) (*engine.Kept, error) {
 // obtain gets a trial's record at the least cost, and says how if the agent was not run.
 func (a *armRun) obtain(plan engine.TrialPlan, kept *engine.Kept, unreadable error) (_ engine.Record, how string, lasting error) {
 	s := a.suite
-	switch {
+	switch _, counting := s.counting(); {
+	case counting:
+		return engine.Record{Execution: engine.ExecutionNotRun, Verdict: engine.VerdictNotAssessed, Cause: engine.CauseDry}, "", nil
 	case unreadable != nil: // it may have been a failure, which must not get a second chance
 		return unrecorded(unreadable), "", nil
 	case s.replay != "":

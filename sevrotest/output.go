@@ -101,21 +101,6 @@ func (s *suite) explain(t *testing.T, r engine.Record, why, dir string) {
 	}
 }
 
-func describeReview(r *engine.Review) string {
-	if r.Opinion == nil {
-		return "review: none, which changes no verdict: " + r.Error
-	}
-	out := fmt.Sprintf("review: %s (correctness %d, completeness %d, quality %d, scope %d, of 5)",
-		r.Recommendation, r.Scores.Correctness, r.Scores.Completeness, r.Scores.Quality, r.Scores.Scope)
-	for _, strength := range r.Strengths {
-		out += "\n+ " + strength
-	}
-	for _, weakness := range r.Weaknesses {
-		out += "\n- " + weakness
-	}
-	return text.Head(out, 4000)
-}
-
 // attrRoom returns how long a value may be. The go command silently drops an
 // attribute whose line is longer than 4096 bytes.
 func attrRoom(t *testing.T, key string) int { return max(4000-len(t.Name())-len(key), 100) }
@@ -133,13 +118,13 @@ func trialAttrs(t *testing.T, r engine.Record, dir string) {
 		attr(t, "sevro.reason", r.Reason)
 	}
 	attr(t, "sevro.evidence", dir)
-	attr(t, "sevro.duration_ms", strconv.FormatInt(r.DurationMS, 10))
 	if r.Usage.Complete {
 		attr(t, "sevro.tokens", strconv.FormatInt(r.Usage.Tokens(), 10))
 	}
 	if cost := r.Usage.CostUSD; cost != nil {
 		attr(t, "sevro.cost_usd", strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(*cost, 'f', 9, 64), "0"), "."))
 	}
+	attr(t, "sevro.duration_ms", strconv.FormatInt(r.DurationMS, 10))
 	for i, c := range r.Checks {
 		key := fmt.Sprint("sevro.check.", i+1)
 		t.Attr(key, checkAttr(c, attrRoom(t, key)))

@@ -95,8 +95,12 @@ func (s *settings) newProcess() (*process, error) {
 	if err := cmp.Or(s.checkPrices(p.agents, config.Judge, config.Reviewer), s.findRuns(p)); err != nil {
 		return nil, err
 	}
+	results, counting := s.counting()
+	if !counting {
+		results = s.results
+	}
 	var err error
-	if p.evidence, err = evidence.Join(s.results, s.run, config.Live && !s.dry); err != nil {
+	if p.evidence, err = evidence.Join(results, s.run, config.Live && !s.dry); err != nil {
 		return nil, fmt.Errorf("the results folder: %w", err)
 	}
 	// A budget is each shard's own, since shards need not share a disk.

@@ -2,12 +2,8 @@ package sevrotest
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +13,7 @@ import (
 	"github.com/sevro-go/sevro/engine/evidence"
 	"github.com/sevro-go/sevro/engine/sandbox"
 	"github.com/sevro-go/sevro/engine/text"
+	"github.com/sevro-go/sevro/sevrotest/internal/project"
 )
 
 // settings are what the environment and sevro.json say about a run.
@@ -35,6 +32,7 @@ type settings struct {
 
 	replay, baseline string
 	run, resume      string
+	driver           string
 	shard, shards    int
 	budget           engine.Budget
 	judgeLimit       time.Duration
@@ -116,10 +114,11 @@ func (s *settings) variables() map[string]func(string) error {
 			}
 			return engine.CheckName("run", v)
 		},
-		"SEVRO_RESULTS":     word(&s.results),
+		"SEVRO_RESULTS":     word(new(string)), // package project reads these two
+		"SEVRO_PROFILE":     word(new(string)),
+		project.Driver:      word(&s.driver),
 		"SEVRO_RESUME":      word(&s.resume),
 		"SEVRO_BASELINE":    word(&s.baseline),
-		"SEVRO_PROFILE":     word(new(string)), // read before the others
 		"SEVRO_STOP_EARLY":  flag(&s.stopEarly),
 		"SEVRO_SANDBOX":     oneOf(&s.sandbox, string(sandbox.Auto), string(sandbox.Landlock), string(sandbox.Off)),
 		"SEVRO_KEEP":        oneOf(&s.keep, "failed", "all", "none"),
@@ -149,60 +148,23 @@ func (s *settings) setRoutes(list string) error {
 	return nil
 }
 
-// A choice is a setting's value, and where it was given.
-type choice struct{ value, origin string }
-
 func readSettings() (*settings, error) {
-	s := &settings{shards: 1}
-	err := s.findProject()
-	if err == nil {
-		s.policy, err = engine.LoadPolicy(s.project)
-	}
+	p, err := project.Open()
 	if err != nil {
 		return nil, err
 	}
+	s := &settings{key: p.Root, project: p.Root, pkg: p.Package, policy: p.Policy, results: p.Results(), shards: 1}
 	variables := s.variables()
-	choices, err := s.profile(strings.TrimSpace(os.Getenv("SEVRO_PROFILE")))
-	errs := []error{err}
-	for _, entry := range os.Environ() {
-		if name, value, _ := strings.Cut(entry, "="); strings.TrimSpace(value) != "" && strings.HasPrefix(strings.ToUpper(name), "SEVRO_") {
-			choices[name] = choice{strings.TrimSpace(value), name}
+	var errs []error
+	for _, name := range text.Keys(p.Choices) {
+		c := p.Choices[name]
+		if s.key += "\n" + name + "=" + c.Value; variables[name] == nil {
+			errs = append(errs, fmt.Errorf("%s is not a setting%s", c.Origin, text.Suggest(name, text.Keys(variables))))
+		} else if err := variables[name](c.Value); err != nil {
+			errs = append(errs, fmt.Errorf("%s=%s: %w", c.Origin, c.Value, err))
 		}
 	}
-	for _, name := range text.Keys(choices) {
-		c := choices[name]
-		if s.key += name + "=" + c.value + "\n"; variables[name] == nil {
-			errs = append(errs, fmt.Errorf("%s is not a setting%s", c.origin, text.Suggest(name, text.Keys(variables))))
-		} else if err := variables[name](c.value); err != nil {
-			errs = append(errs, fmt.Errorf("%s=%s: %w", c.origin, c.value, err))
-		}
-	}
-	if s.results = cmp.Or(s.results, ".sevro/results"); !filepath.IsAbs(s.results) {
-		s.results = filepath.Join(s.project, s.results)
-	}
-	s.key += s.project
 	return s, cmp.Or(errors.Join(errs...), s.conflict())
-}
-
-var wordBreak = regexp.MustCompile(`([a-z])-?([A-Z])|-`)
-
-// profile returns the choices of a profile, whose keys are written as "stop-early", "stop_early" or "stopEarly".
-func (s *settings) profile(name string) (map[string]choice, error) {
-	choices := map[string]choice{}
-	profile, ok := s.policy.Profiles[name]
-	if !ok && name != "" {
-		return choices, fmt.Errorf("SEVRO_PROFILE: %s has no profile %q%s", engine.PolicyFile, name, text.Suggest(name, text.Keys(s.policy.Profiles)))
-	}
-	for key, raw := range profile {
-		variable := "SEVRO_" + strings.TrimPrefix(strings.ToUpper(wordBreak.ReplaceAllString(key, "${1}_${2}")), "SEVRO_")
-		c := choice{string(raw), fmt.Sprintf("%s: profiles.%s.%s", engine.PolicyFile, name, key)}
-		if _, twice := choices[variable]; twice || variable == "SEVRO_PROFILE" || strings.ContainsAny(c.value[:1], "[{n") {
-			return choices, fmt.Errorf("%s: want a setting, given once, with a string, number or boolean", c.origin)
-		}
-		_ = json.Unmarshal(raw, &c.value) // a number or boolean stays as it is written
-		choices[variable] = c
-	}
-	return choices, nil
 }
 
 func (s *settings) conflict() error {
@@ -219,27 +181,12 @@ func (s *settings) conflict() error {
 	return nil
 }
 
-// findProject takes the working directory itself for the root if no module holds it.
-func (s *settings) findProject() error {
-	dir, err := os.Getwd()
-	if err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
-	}
-	if err != nil {
-		return err
-	}
-	s.project = dir
-	for up := dir; up != filepath.Dir(up); up = filepath.Dir(up) {
-		if _, err := os.Stat(filepath.Join(up, "go.mod")); err == nil {
-			s.project = up
-			break
-		}
-	}
-	s.pkg, err = filepath.Rel(s.project, dir)
-	return err
-}
-
 // live reports whether any agent under test is not the author's own script.
 func (s *settings) live() bool {
 	return s.replay != "" || slices.ContainsFunc(s.routes, func(r engine.Route) bool { return !isScripted(r) })
+}
+
+// counting reports whether sevro run only wants to know which trials there are, and where evidence then goes.
+func (s *settings) counting() (results string, ok bool) {
+	return strings.CutPrefix(s.driver, project.Counting)
 }

@@ -54,6 +54,7 @@ func (s *suite) must(err error) {
 	if err == nil {
 		return
 	}
+	attr(s.t, "sevro.refused", "true")
 	for line := range strings.Lines(err.Error()) {
 		s.print(s.t, s.site, line)
 	}
@@ -64,7 +65,7 @@ func (s *suite) runAll(cases []*engine.Case, run func([]casePlan)) {
 	var err error
 	s.proc, err = s.process()
 	s.must(err)
-	s.must(context.Cause(s.proc.ctx))
+	s.failIfStopped()
 	s.folder = s.proc.evidence.TestFolder(s.pkg, s.t.Name())
 	plans, err := s.plan(cases)
 	s.must(err)
@@ -76,12 +77,27 @@ func (s *suite) runAll(cases []*engine.Case, run func([]casePlan)) {
 		s.t.SkipNow()
 	}
 
+	if s.driver != "" {
+		attr(s.t, "sevro.jobs", fmt.Sprint(s.proc.runner.Jobs))
+		attr(s.t, "sevro.sandbox", string(s.proc.runner.Sandboxed()))
+		attr(s.t, "sevro.run_folder", s.proc.evidence.Dir)
+	}
 	unwatch := s.watch()
 	run(plans)
 	unwatch()
 	s.summarize()
-	if s.must(context.Cause(s.proc.ctx)); s.cutShort.Load() != nil {
-		s.must(errors.New(*s.cutShort.Load()))
+	s.failIfStopped()
+}
+
+func (s *suite) failIfStopped() {
+	why := s.cutShort.Load()
+	if cause := context.Cause(s.proc.ctx); cause != nil {
+		why = new(cause.Error())
+	}
+	if why != nil {
+		attr(s.t, "sevro.stopped", *why)
+		s.print(s.t, s.site, *why)
+		s.t.FailNow()
 	}
 }
 
@@ -90,10 +106,10 @@ func (s *suite) dir() string { return filepath.Join(s.proc.evidence.Dir, s.folde
 
 // summarize logs the rates of a live run, and what its arms differ by.
 func (s *suite) summarize() {
-	if !s.live() || s.dry {
+	if _, counting := s.counting(); counting || !s.live() || s.dry {
 		return
 	}
-	r := report.Of(s.proc.evidence.Run, s.folder)
+	r := report.Of(s.proc.evidence.Run, s.folder, false)
 	for i, c := range r.Comparisons {
 		data, _ := json.Marshal(c) // it always encodes
 		attr(s.t, fmt.Sprint("sevro.comparison.", i+1), string(data))

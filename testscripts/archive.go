@@ -68,7 +68,7 @@ type line struct {
 
 var (
 	paddedMarker = regexp.MustCompile(`(?m)^(-- .+ --)[ \t]+$`)
-	condition    = regexp.MustCompile(`^\[[^\s\]]*\]\s+`)
+	condition    = regexp.MustCompile(`^\[[^\s\]#'$]*\][ \t]+`)
 )
 
 func readArchive(name string) (*archive, error) {

@@ -14,7 +14,7 @@ import (
 
 var options = Options{Hosts: []string{"claude"}, Env: []string{"DECLARED"}}
 
-func load(t testing.TB, files fixture.Files) error {
+func lintFiles(t testing.TB, files fixture.Files) error {
 	dir := t.TempDir()
 	require.NoError(t, files.Write(dir))
 	_, err := Load(dir, options)
@@ -81,6 +81,7 @@ func TestLint(t *testing.T) {
 		turn + "exec sleep 9 &":              ":2: scenarios have no background",
 		turn + "exec sh $CASE/t.sh":          `:2: no private file "t.sh"`,
 		turn + "[host:cluade] changed":       `:2: unknown host "cluade" (did you mean "claude"?)`,
+		turn + "[#] changed":                 `:2: unknown command "["`,
 		turn + "[linx] changed":              ":2: unknown condition [linx]",
 		turn + "setup exec true":             ":2: no turn follows",
 		turn + "env HOME=x":                  ":2: the trial sets $HOME",
@@ -110,7 +111,7 @@ func TestLint(t *testing.T) {
 		turn + "changed\n-- reference --\nfails changed":   ":4: fails belongs in a wrong agent",
 		turn + "# it is\nchanged\n-- wrong/x --\nfails it": `:5: no check is called "it"`,
 	} {
-		assert.ErrorContains(t, load(t, fixture.Files{"a.txtar": source}), want, "%q", source)
+		assert.ErrorContains(t, lintFiles(t, fixture.Files{"a.txtar": source}), want, "%q", source)
 	}
 }
 
@@ -122,15 +123,15 @@ func TestLintAccepts(t *testing.T) {
 		"agent -f t -skill s\n-- t --\nx\n-- skills/s/SKILL.md --\nx",
 		"agent hi\nexec ls $CASE/dir\n! answer '\\$HOME'\n-- dir/f --\n-- workspace/a b --",
 	} {
-		assert.NoError(t, load(t, fixture.Files{"a.txtar": source}), source)
+		assert.NoError(t, lintFiles(t, fixture.Files{"a.txtar": source}), source)
 	}
 }
 
 func TestEveryFaultIsReportedOnce(t *testing.T) {
-	err := load(t, fixture.Files{"_shared.txtar": "trials x\n", "a.txtar": "agent hi\nanswr x\nchangd\n", "b.txtar": "agent hi\n", "c/_shared.txtar": "agent hi\n", "c/d.txtar": "agent hi\n"})
+	err := lintFiles(t, fixture.Files{"_shared.txtar": "trials x\n", "a.txtar": "agent hi\nanswr x\nchangd\n", "b.txtar": "agent hi\n", "c/_shared.txtar": "agent hi\n", "c/d.txtar": "agent hi\n"})
 	require.Error(t, err)
 	assert.Len(t, strings.Split(err.Error(), "\n"), 4, err)
-	assert.ErrorContains(t, load(t, fixture.Files{"a.txt": ""}), "no .txtar scenario")
+	assert.ErrorContains(t, lintFiles(t, fixture.Files{"a.txt": ""}), "no .txtar scenario")
 }
 
 func FuzzLoad(f *testing.F) {

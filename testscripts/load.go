@@ -49,14 +49,36 @@ type loader struct {
 // Load reads and lints every scenario below dir. If any has a problem it returns
 // no case, and an error with a line "FILE:LINE: problem" for each.
 func Load(dir string, o Options) ([]*engine.Case, error) {
+	return load(dir, o, func(l *loader) { l.folder(dir, "", nil) })
+}
+
+// Lint reports the problems of one scenario, or of those below a folder, with the
+// shared files of the folders from root down to it.
+func Lint(root, name string, o Options) error {
+	_, err := load(name, o, func(l *loader) {
+		if isShared(filepath.Base(name)) {
+			name = filepath.Dir(name)
+		}
+		var shared []*archive
+		rel, _ := filepath.Rel(root, name) // with none, nothing is shared
+		for dir, parts := root, strings.Split(filepath.ToSlash(rel), "/"); rel != "." && len(parts) > 0; dir, parts = filepath.Join(dir, parts[0]), parts[1:] {
+			entries, _ := os.ReadDir(dir) // the folder's own scenarios report that
+			shared, _ = l.share(dir, entries, shared)
+		}
+		l.entry(name, "", shared)
+	})
+	return err
+}
+
+func load(name string, o Options, read func(*loader)) ([]*engine.Case, error) {
 	temp, err := scratch.New()
 	if err != nil {
 		return nil, err
 	}
 	defer temp.Remove()
 	l := newLoader(o, temp.Dir)
-	if l.folder(dir, "", nil); len(l.cases) == 0 && len(l.errs) == 0 {
-		return nil, fmt.Errorf("no %s scenario below %s", suffix, dir)
+	if read(l); len(l.cases) == 0 && len(l.errs) == 0 {
+		return nil, fmt.Errorf("no %s scenario at %s", suffix, name)
 	}
 	// A fault in a shared file is found once for each scenario.
 	seen := map[string]bool{}
@@ -102,28 +124,41 @@ func (l *loader) folder(dir, prefix string, shared []*archive) {
 		l.fail(err)
 		return
 	}
-	isShared := func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), sharedFile) }
-	if i := slices.IndexFunc(entries, isShared); i >= 0 {
-		a, err := readArchive(filepath.Join(dir, entries[i].Name()))
-		if l.fail(err); err != nil {
-			return
-		}
-		shared = append(slices.Clip(shared), a)
-	}
+	shared, ok := l.share(dir, entries, shared)
 	for _, e := range entries {
-		name, ext := filepath.Join(dir, e.Name()), filepath.Ext(e.Name())
-		switch info, err := os.Stat(name); {
-		case strings.HasPrefix(e.Name(), ".") || isShared(e): // editors leave hidden files beside the real ones
-		case err == nil && info.IsDir():
-			l.folder(name, prefix+e.Name()+"/", shared)
-		case strings.EqualFold(ext, suffix):
-			a, err := readArchive(name)
-			if l.fail(err); err == nil {
-				l.scenario(prefix+strings.TrimSuffix(e.Name(), ext), name, append(slices.Clip(shared), a))
-			}
-		case strings.HasSuffix(strings.ToLower(name), suffix+".txt"):
-			l.fail(fmt.Errorf("%s: a scenario's name must end with %s", name, suffix))
+		if ok && !strings.HasPrefix(e.Name(), ".") && !isShared(e.Name()) { // editors leave hidden files beside the real ones
+			l.entry(filepath.Join(dir, e.Name()), prefix, shared)
 		}
+	}
+}
+
+func isShared(name string) bool { return strings.EqualFold(name, sharedFile) }
+
+// share adds a folder's shared file, if it has one, to those above it.
+func (l *loader) share(dir string, entries []fs.DirEntry, above []*archive) (_ []*archive, ok bool) {
+	i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return isShared(e.Name()) })
+	if i < 0 {
+		return above, true
+	}
+	a, err := readArchive(filepath.Join(dir, entries[i].Name()))
+	if l.fail(err); err != nil {
+		return above, false
+	}
+	return append(slices.Clip(above), a), true
+}
+
+func (l *loader) entry(name, prefix string, shared []*archive) {
+	base, ext := filepath.Base(name), filepath.Ext(name)
+	switch info, err := os.Stat(name); {
+	case err == nil && info.IsDir():
+		l.folder(name, prefix+base+"/", shared)
+	case strings.EqualFold(ext, suffix):
+		a, err := readArchive(name)
+		if l.fail(err); err == nil {
+			l.scenario(prefix+strings.TrimSuffix(base, ext), name, append(slices.Clip(shared), a))
+		}
+	case strings.HasSuffix(strings.ToLower(name), suffix+".txt"):
+		l.fail(fmt.Errorf("%s: a scenario's name must end with %s", name, suffix))
 	}
 }
 

@@ -42,8 +42,9 @@ type Run struct {
 
 	Format  int       `json:"format"`
 	Started time.Time `json:"started"`
-	Live    bool      `json:"live"`  // it may have cost money
-	Named   bool      `json:"named"` // by its user
+	Live    bool      `json:"live"`             // it may have cost money
+	Named   bool      `json:"named"`            // by its user
+	Pruned  bool      `json:"pruned,omitempty"` // of its bulky parts
 }
 
 // Runs returns the runs in a results folder, newest first.
@@ -100,8 +101,11 @@ func (r Run) Idle(f func()) bool {
 	return idle
 }
 
-// Remove deletes the run.
-func (r Run) Remove() error { return tree.Remove(r.Dir) }
+// Remove deletes a file or folder of the run, or with "." all of it.
+func (r Run) Remove(name string) error { return tree.Remove(filepath.Join(r.Dir, name)) }
+
+// Save writes the run's own file.
+func (r Run) Save() error { return WriteJSON(filepath.Join(r.Dir, "run.json"), r) }
 
 // A Writer is one process's hold on a run.
 type Writer struct {
@@ -141,7 +145,7 @@ func Join(results, name string, live bool) (*Writer, error) {
 		return nil, err
 	}
 	if w.Live = run.Live || live; i < 0 || w.Live != run.Live {
-		if err := WriteJSON(filepath.Join(run.Dir, "run.json"), w.Run); err != nil {
+		if err := w.Save(); err != nil {
 			return nil, err
 		}
 	}
@@ -172,7 +176,7 @@ var callID = sync.OnceValue(func() string {
 func prune(runs []Run) {
 	free := slices.DeleteFunc(slices.Clone(runs), func(r Run) bool { return r.Live || r.Named })
 	for _, run := range free[min(len(free), freeRunsKept-1):] {
-		run.Idle(func() { _ = run.Remove() })
+		run.Idle(func() { _ = run.Remove(".") })
 	}
 }
 

@@ -7,12 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/evidence"
+	"github.com/sevro-go/sevro/engine/text"
 )
 
 // A Report is what a run shows.
@@ -22,7 +22,11 @@ type Report struct {
 	Problems    []string     `json:"problems"` // with the evidence
 	Arms        []Total      `json:"arms"`
 	Comparisons []Comparison `json:"comparisons"`
+	Failing     []Failing    `json:"failingChecks"` // those of live arms, the most often failed first
 	Cases       []*Arm       `json:"cases"`
+
+	run    evidence.Run
+	verify bool
 }
 
 // An Arm is one route's trials of one case.
@@ -33,6 +37,8 @@ type Arm struct {
 	Scripted bool           `json:"scripted"`
 	Baseline string         `json:"baseline,omitempty"`
 	Verdict  engine.Verdict `json:"verdict"`
+	Test     string         `json:"test"` // how its Go test ended: pass, fail or skip; empty if it did not end
+	Why      string         `json:"why"`
 	Planned  int            `json:"planned"`
 	engine.Tally
 	StoppedEarly bool     `json:"stoppedEarly,omitempty"`
@@ -53,30 +59,39 @@ type Trial struct {
 	Tokens    *float64         `json:"tokens"`
 	CostUSD   *float64         `json:"costUsd"`
 	Evidence  string           `json:"evidence"` // within the run
+	Failures  []Failure        `json:"failures"`
 
 	unaided engine.Verdict
 	skills  []engine.SkillEvidence
 }
 
-// Of reports on a run, or on the tests below one of its folders.
-func Of(run evidence.Run, folder string) *Report {
-	r := &Report{Format: evidence.Format, Run: run.Name, Problems: []string{}, Cases: []*Arm{}}
+// A Failure is a check that did not pass.
+type Failure struct {
+	Name   string        `json:"name"`
+	Status engine.Status `json:"status"`
+	At     string        `json:"at"`
+	Detail string        `json:"detail"` // its start
+}
+
+// Of reports on a run, or on the tests below one of its folders. With verify it
+// holds every file to its recorded digest.
+func Of(run evidence.Run, folder string, verify bool) *Report {
+	r := &Report{Format: evidence.Format, Run: run.Name, run: run, verify: verify, Problems: []string{}, Cases: []*Arm{}}
 	_ = fs.WalkDir(os.DirFS(run.Dir), filepath.ToSlash(filepath.Clean(folder)), func(dir string, d fs.DirEntry, err error) error {
 		switch r.problem(err); {
 		case err != nil || !d.IsDir():
-		case dir == evidence.Objects || trialFolder.MatchString(d.Name()):
+		case dir == evidence.Objects || engine.IsTrialFolder(d.Name()):
 			return fs.SkipDir
 		default:
-			r.readTest(run, dir)
+			r.readTest(dir)
 		}
 		return nil
 	})
 	slices.SortStableFunc(r.Cases, func(a, b *Arm) int { return cmp.Compare(a.Case, b.Case) })
 	r.sum()
+	r.rank()
 	return r
 }
-
-var trialFolder = regexp.MustCompile(`^trial-\d+(\.|$)`)
 
 func (r *Report) problem(err error) {
 	if err != nil {
@@ -84,8 +99,8 @@ func (r *Report) problem(err error) {
 	}
 }
 
-func (r *Report) readTest(run evidence.Run, dir string) {
-	plans, err := engine.ReadPlans(filepath.Join(run.Dir, dir))
+func (r *Report) readTest(dir string) {
+	plans, err := engine.ReadPlans(filepath.Join(r.run.Dir, dir))
 	r.problem(err)
 	times, seen := map[int]int{}, map[string]bool{}
 	var shards int
@@ -98,7 +113,7 @@ func (r *Report) readTest(run evidence.Run, dir string) {
 		for _, a := range plan.Arms {
 			if !seen[a.Folder] {
 				seen[a.Folder] = true
-				r.Cases = append(r.Cases, r.readArm(run, dir, a, plan.StopEarly))
+				r.Cases = append(r.Cases, r.readArm(dir, a, plan.StopEarly))
 			}
 		}
 	}
@@ -111,18 +126,27 @@ func (r *Report) readTest(run evidence.Run, dir string) {
 	}
 }
 
-func (r *Report) readArm(run evidence.Run, test string, plan engine.ArmPlan, stopEarly bool) *Arm {
+func (r *Report) readArm(test string, plan engine.ArmPlan, stopEarly bool) *Arm {
 	a := &Arm{Case: test, Name: plan.Name, Route: plan.Route, Scripted: plan.Scripted, Baseline: plan.Baseline,
 		Planned: plan.Planned, Identity: plan.Identity.String(), Trials: []*Trial{}, identity: plan.Identity}
 	if strings.Contains(plan.Folder, "/") { // a Go eval has no level for its case
 		a.Case += "/" + plan.Case
 	}
+	folder := filepath.Join(r.run.Dir, test, plan.Folder)
+	if outcome, err := evidence.ReadJSON[engine.Outcome](filepath.Join(folder, engine.OutcomeFile)); !os.IsNotExist(err) {
+		a.Test, a.Why = outcome.Test, outcome.Why
+		if r.problem(err); r.verify {
+			r.problem(outcome.Records.Verify(folder))
+		}
+	}
 	for n := 1; n <= plan.Planned; n++ {
 		dir := filepath.Join(test, plan.Folder, engine.TrialName(n))
-		kept, err := engine.ReadTrial(run, filepath.Join(run.Dir, dir))
+		kept, err := engine.ReadTrial(r.run, filepath.Join(r.run.Dir, dir))
 		if r.problem(err); kept != nil && err == nil {
 			a.Trials = append(a.Trials, newTrial(kept.Record, dir))
-			a.Add(kept.Verdict)
+			if a.Add(kept.Verdict); r.verify {
+				r.problem(kept.Verify())
+			}
 		}
 	}
 	a.Verdict, _ = engine.Decide(plan.Planned, plan.Threshold, a.Tally)
@@ -130,9 +154,19 @@ func (r *Report) readArm(run evidence.Run, test string, plan engine.ArmPlan, sto
 	return a
 }
 
+// Open reads the whole of one of the report's trials.
+func (r *Report) Open(t *Trial) (*engine.Kept, error) {
+	return engine.ReadTrial(r.run, filepath.Join(r.run.Dir, t.Evidence))
+}
+
 func newTrial(r engine.Record, dir string) *Trial {
 	t := &Trial{Number: r.Trial, Execution: r.Execution, Grading: r.Grading, Verdict: r.Verdict, Reason: r.Reason,
-		CostUSD: r.Usage.CostUSD, Evidence: filepath.ToSlash(dir), unaided: r.Unaided, skills: r.Skills, Seconds: new(0.0)}
+		CostUSD: r.Usage.CostUSD, Evidence: filepath.ToSlash(dir), unaided: r.Unaided, skills: r.Skills, Seconds: new(0.0), Failures: []Failure{}}
+	for _, c := range r.Checks {
+		if c.Status != engine.Passed && c.Status != engine.NotRequested {
+			t.Failures = append(t.Failures, Failure{c.Name, c.Status, c.At, text.Head(c.Detail, 500)})
+		}
+	}
 	for _, turn := range r.Turns {
 		*t.Seconds += float64(turn.DurationMS) / 1000
 	}

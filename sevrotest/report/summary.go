@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -19,26 +20,29 @@ func (r *Report) Summary() string {
 		return ""
 	}
 	for _, c := range r.Comparisons {
-		lines = append(lines, c.lines()...)
+		lines = append(lines, c.Lines()...)
 	}
-	return text.Printable(strings.Join(append(lines, r.Problems...), "\n"))
+	return text.Printable(strings.Join(lines, "\n"))
 }
 
-func plural(n int, noun string) string {
+// Plural returns a count with its noun.
+func Plural(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-func known(format string, v *float64) string {
+// Known formats a number that may be unknown.
+func Known(format string, v *float64) string {
 	if v == nil {
 		return "unknown"
 	}
 	return fmt.Sprintf(format, *v)
 }
 
-func (t Total) counts() string {
+// Counts puts the tally in words.
+func (t Total) Counts() string {
 	s := fmt.Sprintf("%d passed, %d failed, %d not assessed", t.Passed, t.Failed, t.Unassessed)
 	if t.NotRun > 0 {
 		s += fmt.Sprintf(", %d not run", t.NotRun)
@@ -46,7 +50,8 @@ func (t Total) counts() string {
 	return s
 }
 
-func (t Total) rate() string {
+// RateText puts the rate in words, or says why there is none.
+func (t Total) RateText() string {
 	switch {
 	case t.Scripted:
 		return "scripted, not a model's result"
@@ -58,17 +63,29 @@ func (t Total) rate() string {
 	return fmt.Sprintf("%.0f%% (%.0f to %.0f)", 100*t.Rate.Value, 100*t.Rate.Low, 100*t.Rate.High)
 }
 
-func (t Total) lines() []string {
-	lines := []string{fmt.Sprintf("%s, %s: %s; %s", t.Name, plural(t.Cases, "case"), t.rate(), t.counts())}
+// Details has a line for pass@k, one for what the arm used, and one for each skill.
+func (t Total) Details() (lines []string) {
 	if t.Scripted {
-		return lines
+		return nil
 	}
 	if t.K > 1 {
-		lines = append(lines, fmt.Sprintf("  pass@%d %.0f%%, pass^%[1]d %.0[3]f%%", t.K, 100**t.PassAny, 100**t.PassAll))
+		lines = append(lines, fmt.Sprintf("pass@%d %.0f%%, pass^%d %.0f%%", t.K, 100**t.PassAny, t.K, 100**t.PassAll))
 	}
-	lines = append(lines, fmt.Sprintf("  in all: time %s, tokens %s, cost %s", known("%.1fs", t.Seconds), known("%.0f", t.Tokens), known("$%.4f", t.CostUSD)))
+	lines = append(lines, fmt.Sprintf("in all: time %s, tokens %s, cost %s", Known("%.1fs", t.Seconds), Known("%.0f", t.Tokens), Known("$%.4f", t.CostUSD)))
 	for _, a := range t.Skills {
-		lines = append(lines, fmt.Sprintf("  skill %s: %d full, %d partial, %d none, %d unknown", a.Name, a.Full, a.Partial, a.None, a.Unknown))
+		lines = append(lines, fmt.Sprintf("skill %s: %d full, %d partial, %d none, %d unknown", a.Name, a.Full, a.Partial, a.None, a.Unknown))
+	}
+	return lines
+}
+
+func (t Total) lines() []string {
+	return indent(fmt.Sprintf("%s, %s: %s; %s", t.Name, Plural(t.Cases, "case"), t.RateText(), t.Counts()), t.Details())
+}
+
+func indent(head string, details []string) []string {
+	lines := []string{head}
+	for _, line := range details {
+		lines = append(lines, "  "+line)
 	}
 	return lines
 }
@@ -80,20 +97,28 @@ func (d *Difference) describe(format, unit string, scale float64) string {
 	return fmt.Sprintf("%s, "+format+unit+" ("+format+" to "+format+")", d.Finding, scale*d.Value, scale*d.Low, scale*d.High)
 }
 
-func (c Comparison) lines() []string {
-	head := fmt.Sprintf("%s against %s, over %s", c.B, c.A, plural(c.Cases, "case"))
+// Heading says what is compared, and on what.
+func (c Comparison) Heading() string {
+	head := fmt.Sprintf("%s against %s, over %s", c.B, c.A, Plural(c.Cases, "case"))
 	if c.Lift {
 		head += ", without used-skill checks"
 	}
 	if c.LeftOut+c.Unassessed > 0 {
-		head += fmt.Sprintf("; left out: %s, %s", plural(c.LeftOut, "case"), plural(c.Unassessed, "unassessed trial"))
+		head += fmt.Sprintf("; left out: %s, %s", Plural(c.LeftOut, "case"), Plural(c.Unassessed, "unassessed trial"))
 	}
+	return head
+}
+
+// Details has a line for each difference, the pass rate first.
+func (c Comparison) Details() []string {
 	return []string{
-		head,
-		"  pass rate: " + c.Rate.describe("%+.0f", " points", 100),
-		"  time a trial: " + c.Seconds.describe("%+.1f", "s", 1),
-		"  tokens a trial: " + c.Tokens.describe("%+.0f", "", 1),
-		"  cost a trial: " + c.CostUSD.describe("%+.4f", " USD", 1),
-		"  they differ in: " + strings.Join(c.Differs, ", "),
+		"pass rate: " + c.Rate.describe("%+.0f", " points", 100),
+		"time a trial: " + c.Seconds.describe("%+.1f", "s", 1),
+		"tokens a trial: " + c.Tokens.describe("%+.0f", "", 1),
+		"cost a trial: " + c.CostUSD.describe("%+.4f", " USD", 1),
+		"they differ in: " + cmp.Or(strings.Join(c.Differs, ", "), "nothing that is recorded"),
 	}
 }
+
+// Lines returns the heading, with the details below it.
+func (c Comparison) Lines() []string { return indent(c.Heading(), c.Details()) }

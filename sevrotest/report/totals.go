@@ -6,6 +6,7 @@ import (
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/stats"
+	"github.com/sevro-go/sevro/engine/text"
 )
 
 // A Total is one arm over all its cases. A number that is nil is unknown.
@@ -140,4 +141,32 @@ func (a *Arm) count(unaided bool) (c stats.Count) {
 		}
 	}
 	return c
+}
+
+// A Failing is a check, and in how many trials of one arm it failed.
+type Failing struct {
+	Case   string `json:"case"`
+	Arm    string `json:"arm"`
+	Check  string `json:"check"`
+	Failed int    `json:"failed"`
+	Of     int    `json:"of"`
+}
+
+func (r *Report) rank() {
+	r.Failing = []Failing{}
+	for _, a := range r.Cases {
+		failed := map[string]int{}
+		for _, trial := range a.Trials {
+			seen := map[string]bool{}
+			for _, f := range trial.Failures {
+				if f.Status == engine.Failed && !seen[f.Name] && !a.Scripted && a.Baseline == "" {
+					seen[f.Name], failed[f.Name] = true, failed[f.Name]+1
+				}
+			}
+		}
+		for _, name := range text.Keys(failed) {
+			r.Failing = append(r.Failing, Failing{a.Case, a.Name, name, failed[name], a.Passed + a.Failed})
+		}
+	}
+	slices.SortStableFunc(r.Failing, func(a, b Failing) int { return b.Failed - a.Failed })
 }

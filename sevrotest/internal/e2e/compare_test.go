@@ -92,7 +92,7 @@ func TestArmsTakeTurns(t *testing.T) {
 func reportOn(t *testing.T, dir string) *report.Report {
 	run, err := evidence.Find("", dir, nil)
 	require.NoError(t, err)
-	r := report.Of(run, ".")
+	r := report.Of(run, ".", true)
 	for _, arm := range r.Cases {
 		for _, trial := range arm.Trials {
 			trial.Seconds = nil
