@@ -3,6 +3,9 @@ package testscripts
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"regexp"
+	"strings"
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/graders"
@@ -78,10 +81,19 @@ func graderCommands() map[string]command {
 	}
 }
 
+// The simple paths of jq and JSONPath.
+var (
+	jqPath  = regexp.MustCompile(`^(\.$|\$?\.\w|\$?\.?\[\d+\]|[\w.-]*\w\[\d+\])`)
+	jqIndex = regexp.MustCompile(`\[(\d+)\]`)
+)
+
 func buildJSON(c *call) (engine.Check, error) {
 	c.args = c.raw
 	in, path := c.input(c.arg(0)), c.arg(1)
 	switch n, mode := len(c.args), c.arg(2); {
+	case jqPath.MatchString(path): // it would find nothing, and so always pass under "!"
+		meant := strings.TrimLeft(jqIndex.ReplaceAllString(path, ".$1"), "$.")
+		return engine.Check{}, fmt.Errorf("%s is not a gjson path (did you mean %q?)", path, cmp.Or(meant, "@this"))
 	case n == 2:
 		return graders.JSON(in, path), nil
 	case n == 3 && mode != "-match" && mode != "-contains":

@@ -24,12 +24,14 @@ func (s *scenario) lint(archives []*archive) {
 		}
 	}
 	s.split(all)
+	var closing []*line
 	for i, a := range archives {
 		own := all[:len(a.lines)]
 		all = all[len(own):]
-		s.takeSettings(own, i < len(archives)-1)
+		closing = append(closing, s.takeSettings(own, i < len(archives)-1)...)
 		s.takeMounts(a)
 	}
+	s.lines = append(s.lines, closing...)
 	for _, l := range s.keeps {
 		for _, name := range l.words[1:] {
 			s.loader.fail(l.at.wrap(s.Spec.KeepMount(name)))
@@ -90,13 +92,20 @@ func (s *scenario) split(lines []*line) {
 	}
 }
 
-// takeSettings applies the settings of one file, and keeps its other lines.
-func (s *scenario) takeSettings(lines []*line, shared bool) {
+// ownLines stands, in a shared file, for the lines of each scenario.
+const ownLines = "agent ..."
+
+// takeSettings applies the settings of one file, and keeps its other lines. It
+// returns those that a shared file puts after the scenario's own.
+func (s *scenario) takeSettings(lines []*line, shared bool) (closing []*line) {
 	given := map[string]int{}
-	late := false
+	late, kept := false, &s.lines
 	for _, l := range lines {
 		if l.words == nil {
-			s.loader.fail(l.at.errorf("a quote is left open; inside single quotes, write '' for one"))
+			s.loader.fail(l.at.errorf("a quote is left open; inside single quotes, write '' for one, and put text of several lines in a file"))
+			if !shared && strings.HasPrefix(l.command, "agent ") { // the checks below it still have their turn
+				s.lines, late = append(s.lines, &line{at: l.at, words: []string{"agent", "unread"}}), true
+			}
 			continue
 		}
 		name := strings.Join(l.words[:min(len(l.words), 1)], "")
@@ -106,9 +115,13 @@ func (s *scenario) takeSettings(lines []*line, shared bool) {
 			if hint := text.Suggest(name, text.Keys(s.loader.settings)); !known && !late && hint != "" && text.Suggest(name, text.Keys(s.loader.commands)) == "" {
 				s.loader.fail(l.at.errorf("unknown setting %q%s", name, hint))
 			} else if shared && name == "agent" {
-				s.loader.fail(l.at.errorf("%s gives settings, set-up and files; a turn belongs in a scenario", sharedFile))
+				if strings.Join(slices.Concat(l.conditions, l.words), " ") != ownLines || kept == &closing {
+					s.loader.fail(l.at.errorf("a turn belongs in a scenario; in %s, one line %q stands for the turns of each", sharedFile, ownLines))
+				}
+				late, kept = true, &closing
 			} else {
-				s.lines, late = append(s.lines, l), true
+				l.opens = l.opens || kept == &closing && closing == nil
+				*kept, late = append(*kept, l), true
 			}
 			continue
 		}
@@ -135,4 +148,5 @@ func (s *scenario) takeSettings(lines []*line, shared bool) {
 		}
 		s.loader.fail(l.at.wrap(err))
 	}
+	return closing
 }

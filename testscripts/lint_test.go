@@ -88,6 +88,15 @@ func TestLint(t *testing.T) {
 		turn + "--a.txt--":                   ":2: a file's marker is",
 		"agent hi\ranswer x":                 `:1: stray '\r'`,
 
+		turn + "! json f .a":                   `:2: .a is not a gjson path (did you mean "a"?)`,
+		turn + "json f '$.a[0].b' 1":           `(did you mean "a.0.b"?)`,
+		turn + "json f a.b[12]":                `(did you mean "a.b.12"?)`,
+		turn + "json f .":                      `(did you mean "@this"?)`,
+		turn + "rm a\n" + turn:                 ":2: what a check writes is undone",
+		turn + "cp stdout $WORK/a\n\n" + turn:  ":2: what a check writes is undone",
+		turn + "exec git commit -m x\n" + turn: ":2: what a check writes is undone",
+		turn + "read d/r.md\n-- skills/s/SKILL.md --\nx\n-- skills/s/d/r.md --": ":2: d/r.md is a file of s, and is not in the workspace: write $SKILLS/s/d/r.md",
+
 		turn + "! exec sh t.sh\n-- t.sh --":                ":2: t.sh is a private file",
 		turn + "chmod 755 $CASE/f\n-- f --":                "read-only in a check",
 		turn + "cd sub\nexists a\n\n! exists b":            ":5: the cd in the check above",
@@ -120,6 +129,9 @@ func TestLintAccepts(t *testing.T) {
 		"agent '- a list, with #12, $5 and \"quotes\"' # why",
 		"env A=1\nagent hi\nenv B=$A\nexec echo $B ${WORK@R} $DECLARED\nran '--no-verify'\nran -- -turn\njson stdout n -1",
 		"exec date\ncp stdout $CASE/before\nagent hi\ncmp stdout $CASE/before\nexec pytest $CASE/t.py::one\nexec grep -F '$HOME' f\ncp t.py .\nexec cat t.py\n-- t.py --",
+		"agent hi\njson f ..0.a\njson f '$schema'\njson f 'a.#(b==\"c[0]\")'\njson f '[a,b]'",
+		"agent hi\nsetup rm a\nagent hi\ncp stdout $TMPDIR/a\nagent hi\nrm a\nexec make\nagent hi\n! exec git commit\nagent hi\nrm a",
+		"agent hi\nread d/r.md\nread $SKILLS/s/d/r.md\n-- workspace/d/r.md --\n-- skills/s/SKILL.md --\nx\n-- skills/s/d/r.md --",
 		"agent -f t -skill s\n-- t --\nx\n-- skills/s/SKILL.md --\nx",
 		"agent hi\nexec ls $CASE/dir\n! answer '\\$HOME'\n-- dir/f --\n-- workspace/a b --",
 	} {
@@ -132,6 +144,40 @@ func TestEveryFaultIsReportedOnce(t *testing.T) {
 	require.Error(t, err)
 	assert.Len(t, strings.Split(err.Error(), "\n"), 4, err)
 	assert.ErrorContains(t, lintFiles(t, fixture.Files{"a.txt": ""}), "no .txtar scenario")
+}
+
+func TestOneSlipIsOneFault(t *testing.T) {
+	for source, want := range map[string]string{
+		"agent 'it's'\nanswer x\n": ":1: a quote is left open",
+		"mount skills/s\nagent hi\nused-skill s\n-- reference --\nskill s\n": `(did you mean "../../skills/s"?)`,
+	} {
+		err := lintFiles(t, fixture.Files{"evals/testdata/a.txtar": source, "skills/s/SKILL.md": "x"})
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "\n")
+	}
+}
+
+func TestSharedChecksComeLast(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, fixture.Files{
+		"_shared.txtar":   "mkdir outer\nagent ...\n! changed\n",
+		"a/_shared.txtar": "mkdir inner\nagent ... # each case\n\n# no commit\nhead unchanged\n",
+		"a/b.txtar":       "agent one\nagent two\ncd inner\nexists f\n-- wrong/w --\nfails no commit\n",
+	}.Write(dir))
+	cases, err := Load(dir, options)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"mkdir outer", "mkdir inner"}, cases[0].Setup)
+	assert.Equal(t, []string{"2 cd inner", "cd inner", "2 ", "exists f", "2 ! changed", "! changed", "2 no commit", "head unchanged"}, cases[0].Grading)
+
+	for shared, want := range map[string]string{
+		"agent hi\n":              ":1: a turn belongs in a scenario",
+		"[linux] agent ...\n":     ":1: a turn belongs in a scenario",
+		"agent ...\nagent ...\n":  ":2: a turn belongs in a scenario",
+		"agent ...\ntrials 2\n":   ":2: trials is a setting",
+		"agent ...\nsetup rm a\n": ":2: no turn follows",
+	} {
+		assert.ErrorContains(t, lintFiles(t, fixture.Files{"_shared.txtar": shared, "a.txtar": "agent hi\n"}), "_shared.txtar"+want)
+	}
 }
 
 func FuzzLoad(f *testing.F) {

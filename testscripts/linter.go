@@ -18,6 +18,7 @@ type linter struct {
 	turned    bool
 	unused    *line // a setup line that no turn has followed
 	paragraph *line // where the present check begins
+	wasted    *line // the line before, if it is in a check and only changes the workspace
 	agentVars []string
 	checkVars []string
 	earlier   string // the lines and prompts that could have made a file
@@ -45,7 +46,35 @@ func (k *linter) line(l *line) error {
 	if err == nil && check.Validate != nil && k.Replace[check.Grader] == nil {
 		err = check.Validate(&k.Spec)
 	}
-	return cmp.Or(checkWords(l, vars), k.place(l, c), err, k.paths(l, c))
+	k.undone(l, c)
+	return cmp.Or(checkWords(l, vars), k.place(l, c), err, k.paths(l, c), k.skillFile(c))
+}
+
+// undone refuses a change of the workspace that stands right before a turn, and lacks its setup prefix.
+func (k *linter) undone(l *line, c *call) {
+	if c.cmd.kind == turn && k.wasted != nil {
+		k.loader.fail(k.wasted.at.errorf("what a check writes is undone before the next turn: for the agent to see this, put setup before it"))
+	}
+	writes := slices.ContainsFunc(c.targets(), func(name string) bool { return !path.IsAbs(name) && k.dir == "" || strings.HasPrefix(name, "/WORK/") })
+	commits := c.name == "exec" && !c.neg && len(c.raw) > 1 && c.raw[0] == "git" && c.raw[1] == "commit"
+	if k.wasted = nil; !l.inSetup && (writes || commits) {
+		k.wasted = l
+	}
+}
+
+// skillFile refuses to look in the workspace for a file that only a mount has.
+// It lets a name such as README.md pass, which a set-up script may well have made.
+func (k *linter) skillFile(c *call) error {
+	name := c.arg(0)
+	if _, given := k.Spec.Fixture.Files[name]; c.name != "read" || given || k.Spec.Fixture.Repo != "" || path.Dir(name) == "." || text.Mentions(k.earlier, name) {
+		return nil
+	}
+	for _, m := range k.Spec.Mounts {
+		if _, ok := m.Files[name]; ok {
+			return fmt.Errorf("%s is a file of %s, and is not in the workspace: write $SKILLS/%[2]s/%[1]s", name, m.Name)
+		}
+	}
+	return nil
 }
 
 // place checks where a command stands, and notes what it is part of.
@@ -147,7 +176,7 @@ func (k *linter) paths(l *line, c *call) (err error) {
 // follow refuses a check that seems to count on the cd of the check before it.
 func (k *linter) follow(l *line, c *call) (err error) {
 	if l.check != "" {
-		if k.dir != "" && c.name != "cd" {
+		if k.dir != "" && c.name != "cd" && l.at.file == k.file {
 			err = errors.New("the cd in the check above ends with that check: repeat it here, or end that one with cd $WORK")
 		}
 		k.dir = ""

@@ -36,17 +36,8 @@ func settings() map[string]setting {
 			}
 			return nil
 		}},
-		"repo": {1, 2, true, "PATH [REV]", "Start from a local repository or bundle. No later commit and no remote comes along; `workspace/` is committed on top.", setRepo},
-		"mount": {1, many, false, "PATH...", "Skill or plugin folders, as globs relative to this file.", func(s *scenario, l *line, args []string) (err error) {
-			for _, glob := range args {
-				mounts, problem := s.loader.mounts(filepath.Dir(l.at.file), glob)
-				for _, m := range mounts {
-					problem = cmp.Or(problem, s.mount(m, l.at))
-				}
-				err = cmp.Or(err, problem)
-			}
-			return err
-		}},
+		"repo":  {1, 2, true, "PATH [REV]", "Start from a local repository or bundle. No later commit and no remote comes along; `workspace/` is committed on top.", setRepo},
+		"mount": {1, many, false, "PATH...", "Skill or plugin folders, as globs relative to this file.", setMount},
 		"keep": {1, many, false, "NAME...", "These mounts are fixture, not the thing under test.", func(s *scenario, l *line, _ []string) error {
 			s.keeps = append(s.keeps, l)
 			return nil
@@ -80,6 +71,39 @@ func settings() map[string]setting {
 			return nil
 		}},
 	}
+}
+
+func setMount(s *scenario, l *line, args []string) (err error) {
+	dir := filepath.Dir(l.at.file)
+	for _, glob := range args {
+		mounts, problem := s.loader.mounts(dir, glob)
+		if problem != nil {
+			if meant := furtherUp(dir, glob); meant != "" {
+				problem = fmt.Errorf("%w; paths start at this file's folder (did you mean %q?)", problem, meant)
+				mounts, _ = s.loader.mounts(dir, meant) // so that the lines which name them report nothing more
+			}
+		}
+		for _, m := range mounts {
+			problem = cmp.Or(problem, s.mount(m, l.at))
+		}
+		err = cmp.Or(err, problem)
+	}
+	return err
+}
+
+// furtherUp mends a glob that matches skills only from a folder above dir, as
+// one does that was written for the package's folder or the module's root.
+func furtherUp(dir, glob string) string {
+	for up := range 4 {
+		meant := strings.Repeat("../", up) + glob
+		if found, _ := filepath.Glob(filepath.Join(dir, meant, "SKILL.md")); found != nil { // a bad pattern matches nothing
+			if up == 0 {
+				break
+			}
+			return meant
+		}
+	}
+	return ""
 }
 
 func setNetwork(s *scenario, _ *line, args []string) (err error) {
