@@ -65,6 +65,9 @@ func (b *Baseline) Mounts(ctx context.Context, all []Mount) (mounts []Mount, dif
 }
 
 func (b *Baseline) atCommit(ctx context.Context, m Mount) (Mount, error) {
+	if m.Origin == "" {
+		return Mount{}, fmt.Errorf("it is not a folder of the project, so its only baseline is %q", NoMounts)
+	}
 	origin, err := filepath.Abs(m.Origin)
 	if err != nil {
 		return Mount{}, err
@@ -78,7 +81,7 @@ func (b *Baseline) atCommit(ctx context.Context, m Mount) (Mount, error) {
 	files, executable := fixture.Files{}, []string{}
 	for entry := range strings.SplitSeq(strings.TrimSuffix(listing, "\x00"), "\x00") {
 		about, file, ok := strings.Cut(entry, "\t")
-		if file = strings.TrimPrefix(file, name+"/"); !ok || m.Within == "" && staysBehind(file, "") {
+		if file = strings.TrimPrefix(file, name+"/"); !ok || m.Within == "" && staysBehind(file) {
 			continue
 		}
 		fields := strings.Fields(about) // mode, type, object

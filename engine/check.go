@@ -50,6 +50,8 @@ type Check struct {
 	Line   string   // the check as it is written, if that is not Name
 	At     string   // file and line
 
+	Limit time.Duration // five minutes if zero
+
 	Negated  bool // passed and failed are swapped
 	Observed bool // the result is recorded, and decides nothing
 	Latest   bool // it sees only the latest turn
@@ -96,6 +98,17 @@ func (t *Trial) Group(name string) *Group {
 // will not: a question for the judge is answered only at the end of the trial.
 func (t *Trial) Check(c Check) bool { return t.Group(c.Name).Add(c) }
 
+// Results returns the deciding checks so far. It asks the judge now, to have its findings among them.
+func (t *Trial) Results() (checks []CheckRecord) {
+	t.step(t.askJudge)
+	for _, g := range t.groups {
+		if check, ok := g.record(g.lines); ok && !g.observed {
+			checks = append(checks, check)
+		}
+	}
+	return checks
+}
+
 // Add runs the next line, unless the group has ended, and reports whether it goes on.
 func (g *Group) Add(c Check) bool {
 	t, wasEnded := g.trial, g.ended
@@ -111,7 +124,7 @@ func (g *Group) Add(c Check) bool {
 	default:
 		e := t.newEvidence(t.CheckShell())
 		e.log = func(data string) { g.written = true; t.folder.Append(g.output, []byte(data)) }
-		l := t.grade(c, e, checkLimit)
+		l := t.grade(c, e, cmp.Or(c.Limit, checkLimit))
 		g.lines = append(g.lines, l)
 		// The lift needs the lines after a used-skill, whatever that found.
 		g.ended = l.result.Status != Passed && l.result.Status != NotRequested && (!t.plan.Lift || !l.onSkill())
@@ -196,7 +209,7 @@ func (e *Evidence) weigh(r Result, action bool) Result {
 		return Result{Status: Error, Detail: "the check examined no evidence"}
 	}
 	for _, source := range e.examined {
-		gap := e.gap(source)
+		gap := e.Gap(source)
 		if gap == "" || r.Proven {
 			continue
 		}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -45,6 +46,15 @@ type Profile struct {
 	Invokes bool       // it can invoke a skill explicitly
 	Plugins bool
 	MCP     bool
+
+	// Instruments are those that it can apply, by ID, and whether each changes how the agent works.
+	Instruments map[string]bool
+}
+
+// An Instrument is something that an extension asks a host to apply to its agent.
+type Instrument struct {
+	ID            string          `json:"id"`
+	Configuration json.RawMessage `json:"configuration"`
 }
 
 // A Prompt starts a turn.
@@ -105,6 +115,10 @@ func (a Agent) Accepts(c *Case) error {
 	}
 	for _, kind := range c.Spec.Deny {
 		cannot(!slices.Contains(p.Denies, kind), fmt.Sprintf("withhold %s tools", kind))
+	}
+	for _, instrument := range c.Spec.Instruments {
+		_, declared := p.Instruments[instrument.ID]
+		cannot(!declared, "apply the instrumentation "+instrument.ID)
 	}
 	cannot(c.Invokes && !p.Invokes, "invoke a skill explicitly")
 	cannot(len(c.Spec.MCP) > 0 && !p.MCP, "use MCP servers")

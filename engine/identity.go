@@ -95,11 +95,11 @@ func (r *Runner) Identity(c *Case, agent Agent, baseline []Mount, trials int, th
 	}
 	return Identity{
 		Task: Digests{
-			"fixture": digest(s.Fixture), "home": digest(s.Home), "prompts": digest(c.Prompts), "timeout": digest(s.TurnLimit().String()),
+			"fixture": digest([]string{digest(s.Fixture), digest(s.Late)}), "home": digest(s.Home), "prompts": digest(c.Prompts), "timeout": digest(s.TurnLimit().String()),
 			"setup":   digest([]string{digest(c.Setup), digest(setupFiles), digest(r.projectFiles(c.Setup, setupFiles))}),
 			"stubs":   digest([]string{digest(s.Stubs), digest(asSet(s.Spies))}),
 			"mounts":  digest(slices.SortedFunc(slices.Values(s.Mounts), func(a, b Mount) int { return cmp.Compare(a.Name, b.Name) })),
-			"tools":   digest([]string{digest(s.MCP), digest(s.reads(s.serverLines())), digest(asSet(s.Deny))}),
+			"tools":   digest([]string{digest(s.MCP), digest(s.reads(s.serverLines())), digest(asSet(s.Deny)), digest(s.Instruments)}),
 			"network": digest(fmt.Sprint(s.Network.Open, asSet(s.Network.Hosts), s.SetupNetwork.Open, asSet(s.SetupNetwork.Hosts))),
 			"runtime": r.runtime(),
 		},

@@ -82,16 +82,18 @@ func (t *Trial) askJudge() error {
 		return nil
 	}
 	t.enter("judge")
-	judge := &consultant{agent: *t.c.runner.Judge, name: "judge", limit: t.c.runner.JudgeLimit, noTools: true, furnish: fixture.Empty}
-	t.record.Judge = &Judging{Route: judge.agent.Route.String(), Votes: []Vote{}}
+	if t.judge == nil {
+		t.judge = &consultant{agent: *t.c.runner.Judge, name: "judge", limit: t.c.runner.JudgeLimit, noTools: true, furnish: fixture.Empty}
+		t.record.Judge = &Judging{Route: t.judge.agent.Route.String(), Votes: []Vote{}}
+	}
 	settled := func(l *line) bool { return l.result.Question == nil }
 	for _, h := range hearings {
 		t.reuseVotes(h)
 		for open := slices.DeleteFunc(h.lines, settled); len(open) > 0 && t.Err() == nil; open = slices.DeleteFunc(open, settled) {
-			t.vote(judge, h, open)
+			t.vote(h, open)
 		}
 	}
-	t.record.Judge.Calls, t.record.Judge.Usage = judge.calls, totalUsage(judge.turns)
+	t.record.Judge.Calls, t.record.Judge.Usage = t.judge.calls, totalUsage(t.judge.turns)
 	return nil
 }
 
@@ -135,7 +137,7 @@ type judgeVerdict struct {
 }
 
 // vote takes one vote on each line, and settles those that then have a majority.
-func (t *Trial) vote(judge *consultant, h *hearing, lines []*line) {
+func (t *Trial) vote(h *hearing, lines []*line) {
 	// The agent cannot have known the ids, so no verdict that it wrote can be taken for the judge's.
 	nonce := strings.ToLower(rand.Text()[:8])
 	var asked []proposition
@@ -149,7 +151,7 @@ func (t *Trial) vote(judge *consultant, h *hearing, lines []*line) {
 		Propositions []proposition `json:"propositions"`
 	}{t.prompts(h.turn), h.subject, h.text, asked})
 	var verdicts []judgeVerdict
-	err := t.consult(judge, fmt.Sprintf(judgeInstructions, data), func(reply string) (err error) {
+	err := t.consult(t.judge, fmt.Sprintf(judgeInstructions, data), func(reply string) (err error) {
 		verdicts, err = readVerdicts(reply, asked)
 		return err
 	})

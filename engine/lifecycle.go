@@ -81,6 +81,8 @@ type TrialPlan struct {
 	Progress func(stage string)
 	// Keep says whether the workspace is worth a look.
 	Keep func(Record) bool
+	// Dry prepares the trial, and starts no agent.
+	Dry bool
 	// Frugal leaves out the review, and the judge once a check has failed.
 	Frugal bool
 }
@@ -98,10 +100,10 @@ func (p *Prepared) Run(ctx context.Context, plan TrialPlan) (Record, error) {
 	t.settle()
 	t.review()
 	t.store()
-	if failure, ok := errors.AsType[*gateway.Failure](cmp.Or(t.lasting, t.stopped)); ok && failure.Lasting {
+	if failure, ok := errors.AsType[*gateway.Failure](t.stopped); ok && failure.Lasting {
 		return t.record, failure
 	}
-	return t.record, nil
+	return t.record, t.lasting
 }
 
 func (p *Prepared) newTrial(ctx context.Context, plan TrialPlan) *Trial {
@@ -113,7 +115,7 @@ func (p *Prepared) newTrial(ctx context.Context, plan TrialPlan) *Trial {
 	t.record = Record{
 		Format: evidence.Format, Case: p.Name, Trial: plan.Number, Route: plan.Agent.Route.String(), Scripted: plan.Agent.Script != nil,
 		Version: plan.Agent.Profile.Version, Sandbox: string(r.sandbox.Kind()), Started: time.Now(), Checks: []CheckRecord{}, Turns: []Turn{},
-		Identity: plan.Identity,
+		Identity: plan.Identity, Instruments: p.Spec.Instruments, Notes: slices.Clip(p.Notes),
 	}
 	if kept := plan.Replay; kept != nil {
 		t.record.ReplayOf, t.record.Version = cmp.Or(kept.ReplayOf, kept.Run.Name), kept.Version
@@ -183,7 +185,7 @@ func (t *Trial) runBody() (err error) {
 
 func (t *Trial) requireEvidence() error {
 	for _, source := range t.c.Requires {
-		if gap := t.newEvidence(nil).gap(source); gap != "" && t.plan.Agent.Script == nil {
+		if gap := t.newEvidence(nil).Gap(source); gap != "" && t.plan.Agent.Script == nil {
 			return because(CauseEvidence, fmt.Errorf("the case requires the evidence %q: %s", source, gap))
 		}
 	}

@@ -3,9 +3,7 @@ package engine
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -40,6 +38,7 @@ type Skill struct {
 	Description string
 	Body        string
 	Conditional bool // a host lists it only once certain files are touched
+	Manual      bool // only the user can invoke it
 }
 
 const (
@@ -114,7 +113,7 @@ func (r *mountReader) read(root, rel string) error {
 }
 
 func (r *mountReader) entry(root, name string) error {
-	if staysBehind(name, "") {
+	if staysBehind(name) {
 		return nil
 	}
 	file := filepath.Join(root, name)
@@ -137,24 +136,12 @@ func (r *mountReader) entry(root, name string) error {
 	return err
 }
 
-// staysBehind reports whether a path of a mount may hold checks or answers.
-func staysBehind(name, content string) bool {
-	parts := strings.Split(strings.ToLower(name), "/")
-	last := parts[len(parts)-1]
-	return parts[0] == "evals" || len(parts) > 2 && parts[0] == "skills" && parts[2] == "evals" ||
-		slices.Contains(parts, ".git") || slices.Contains(parts, ".sevro") || strings.HasSuffix(last, ".txtar") ||
-		strings.HasSuffix(last, "_test.go") && strings.Contains(content, "sevrotest")
-}
-
 // NewMount makes a skill or a plugin of files.
 func NewMount(name string, files fixture.Files) (Mount, error) {
-	m := Mount{Name: name, Files: fixture.Files{}}
-	for file, content := range files {
+	m := Mount{Name: name, Files: withoutAnswers(files)}
+	for file, content := range m.Files {
 		if path.Base(file) == skillFile || slices.Contains(manifests, file) {
-			content = text.Decode([]byte(content))
-		}
-		if !staysBehind(file, content) {
-			m.Files[file] = content
+			m.Files[file] = text.Decode([]byte(content))
 		}
 	}
 	skills := "."
@@ -187,6 +174,7 @@ func (m Mount) skill(file string) Skill {
 	var front struct {
 		Name, Description string
 		Paths             yaml.Node
+		Manual            bool `yaml:"disable-model-invocation"`
 	}
 	if rest, ok := strings.CutPrefix(s.Body, "---"); ok {
 		if head, body, ok := strings.Cut(rest, "\n---"); ok {
@@ -194,18 +182,14 @@ func (m Mount) skill(file string) Skill {
 			_ = yaml.Unmarshal([]byte(head), &front) // hosts differ in what they forgive, and say if a skill did not load
 		}
 	}
-	s.Declared, s.Description, s.Conditional = cmp.Or(front.Name, m.Name), front.Description, !front.Paths.IsZero()
+	s.Declared, s.Description, s.Conditional, s.Manual = cmp.Or(front.Name, m.Name), front.Description, !front.Paths.IsZero(), front.Manual
 	if m.Plugin {
 		s.Name, s.Declared = m.Name+":"+path.Base(s.Dir), m.Name+":"+cmp.Or(front.Name, path.Base(s.Dir))
 	}
 	return s
 }
 
-// write puts the mount in dir, which must not exist.
 func (m Mount) write(dir string) error {
-	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return cmp.Or(err, fs.ErrExist)
-	}
 	err := m.Files.Write(dir)
 	for _, name := range m.Executable {
 		if _, ok := m.Files[name]; ok {

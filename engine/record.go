@@ -56,6 +56,8 @@ type Record struct {
 	Judge  *Judging `json:"judge,omitempty"`
 	Review *Review  `json:"review,omitempty"`
 
+	Instruments []Instrument `json:"instruments,omitempty"` // as requested
+
 	Identity     Identity `json:"identity,omitzero"`
 	Notes        []string `json:"notes,omitempty"`
 	SharedCaches []string `json:"sharedCaches,omitempty"` // through which trials can affect each other
@@ -99,6 +101,7 @@ type Turn struct {
 
 	Served       []Served                   `json:"served,omitempty"` // to the main agent
 	Calls        []Call                     `json:"calls,omitempty"`
+	Applied      []Instrument               `json:"applied,omitempty"`      // as the host confirmed them
 	Observations map[Source]json.RawMessage `json:"observations,omitempty"` // the host's own
 	Gaps         map[Source]string          `json:"gaps,omitempty"`         // why each is partial or missing
 }

@@ -30,7 +30,6 @@ type Config struct {
 
 	Jobs        int
 	Ledger      *Ledger
-	Dry         bool
 	Diagnostics bool
 	Judge       *Agent
 	Reviewer    *Agent

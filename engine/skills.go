@@ -30,7 +30,7 @@ func (e *Evidence) skills() []SkillEvidence {
 		declared := withoutPlugin(s.Declared)
 		docs = append(docs, exposure.Doc{Body: s.Body, Public: s.Description, Folder: s.Name, Path: folder + "/" + skillFile, Label: "name: " + declared})
 	}
-	m, complete := e.match(docs), e.gap(ContextSource) == ""
+	m, complete := e.match(docs), e.Gap(ContextSource) == ""
 	var found []SkillEvidence
 	for i, s := range skills {
 		skill := SkillEvidence{Name: s.Name, Advertised: t.stage.Advertised(s), Complete: complete}

@@ -29,17 +29,20 @@ type Case struct {
 	Reference *steps.Script
 	Wrong     map[string]steps.Script
 	AllowIdle bool
+	// Unscripted is set if the case's format has no scripted agents.
+	Unscripted bool
 
 	Requires []Source
 	Replace  map[string]Grader
 	Policy   *VerdictPolicy
+	Notes    []string // for every trial's record
 
 	// The parts of Body that are known as text, for the identity.
 	Setup, Prompts, Grading []string
 	// Opaque is set if Body is Go code, and Coded if it only calls some.
 	Opaque, Coded bool
-	// Invokes is set if Body is known to invoke a skill explicitly.
-	Invokes bool
+	// What Body is known to do: invoke a skill explicitly, ask the judge, or check nothing but which skills were used.
+	Invokes, Judged, SkillsOnly bool
 	// Service names the sandbox.Provide service that Shell.Call reaches.
 	Service string
 }
@@ -54,10 +57,20 @@ type Spec struct {
 	Mounts  []Mount
 	MCP     []MCPServer
 	Deny    []ToolKind
+	Late    Late
+
+	Instruments []Instrument
 
 	Network      Network
 	SetupNetwork Network       // in addition, for set-up
 	Timeout      time.Duration // of each turn; 20 minutes if zero
+}
+
+// Late files come into the workspace after set-up. They replace no file and pass through no link.
+type Late struct {
+	Files      fixture.Files
+	Executable []string
+	Ignored    []string // patterns for Git, as in .gitignore
 }
 
 // An MCPServer runs in the agent's sandbox. An argument "$CASE/NAME" gives it
@@ -123,7 +136,7 @@ func CheckName(what, name string) error {
 func (c *Case) Validate() error {
 	s := &c.Spec
 	var errs []error
-	trees := []fixture.Files{s.Fixture.Files, s.Fixture.Working, s.Fixture.Hooks, s.Home, s.Private}
+	trees := []fixture.Files{s.Fixture.Files, s.Fixture.Working, s.Fixture.Hooks, s.Home, s.Private, s.Late.Files}
 	for _, commit := range s.Fixture.Commits {
 		trees = append(trees, commit.Files)
 	}

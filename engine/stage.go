@@ -158,6 +158,16 @@ func (s *Stage) Observe(name Source, value json.RawMessage) {
 	}
 }
 
+// Applied confirms one of Spec.Instruments for the present turn. A turn fails
+// unless exactly those are confirmed.
+func (s *Stage) Applied(i Instrument) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.turn != nil && json.Valid(i.Configuration) {
+		s.turn.Applied = append(s.turn.Applied, i)
+	}
+}
+
 // Gap says that a source is incomplete in the present turn. It can then prove
 // that something happened, but not that something did not.
 func (s *Stage) Gap(source Source, why string) {

@@ -31,6 +31,7 @@ type Trial struct {
 	setupTime time.Duration // spent since the last turn
 	noted     int           // the turn that the checks' notes are of
 	groups    []*Group
+	judge     *consultant
 	skills    map[int][]SkillEvidence // by first turn; for the present last turn
 
 	given            []string // what set-up has run since the last turn
@@ -38,7 +39,7 @@ type Trial struct {
 
 	admitted bool // by the ledger
 	stopped  error
-	lasting  error // a judge's failure that should stop the run
+	lasting  error // a fault that should stop the run
 }
 
 // Context ends when the run is stopped.
@@ -90,6 +91,12 @@ func (t *Trial) Break(err error) {
 	t.stop(CauseSetup, fmt.Errorf("set-up: %w", err))
 }
 
+// Halt is Break for a fault that every trial would meet. It stops the run.
+func (t *Trial) Halt(err error) {
+	t.lasting = err
+	t.Break(err)
+}
+
 // Metric records a number. NaN and the infinities stand for "not measured".
 func (t *Trial) Metric(name string, value float64, unit string) {
 	m := Metric{Name: name, Unit: unit}
@@ -139,14 +146,14 @@ func (t *Trial) finishSetup() error {
 	if t.plan.Replay != nil {
 		return t.openReplay()
 	}
-	if err := t.work.mount(t.spec.Mounts, cmp.Or(t.plan.Agent.Profile.SkillDir, DefaultSkillDir)); err != nil {
+	if err := t.work.mount(t.spec.Mounts, cmp.Or(t.plan.Agent.Profile.SkillDir, DefaultSkillDir), t.spec.Late); err != nil {
 		return because(CauseSetup, err)
 	}
 	notes, err := t.stage.equip()
-	if t.record.Notes = notes; err != nil {
+	if t.record.Notes = append(t.record.Notes, notes...); err != nil {
 		return err
 	}
-	if t.c.runner.Dry {
+	if t.plan.Dry {
 		return because(CauseDry, errors.New("dry run: no agent was started"))
 	}
 	return because(CauseHost, t.stage.open(t.ctx))

@@ -141,7 +141,20 @@ func (s *Stage) play(ctx context.Context, p Prompt) error {
 	if cause := context.Cause(ctx); err != nil || !errors.Is(cause, errTimeout) {
 		err = cmp.Or(cause, err)
 	}
-	return s.blame(err, limit, lost)
+	return cmp.Or(s.blame(err, limit, lost), s.confirmed())
+}
+
+func (s *Stage) confirmed() error {
+	describe := func(instruments []Instrument) (all []string) {
+		for _, i := range instruments {
+			all = append(all, fmt.Sprintf("%s (%.8s)", i.ID, digest(i.Configuration)))
+		}
+		return asSet(all)
+	}
+	if asked, applied := describe(s.Spec.Instruments), describe(s.turns[len(s.turns)-1].Applied); !slices.Equal(asked, applied) {
+		return because(CauseHost, fmt.Errorf("the host was asked for the instrumentation %v, and confirmed %v", asked, applied))
+	}
+	return nil
 }
 
 func (s *Stage) ask(ctx context.Context, p Prompt) (_ Reply, err error) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"slices"
 	"strings"
@@ -35,15 +36,13 @@ func builtIn(s Source) bool {
 	return s == AnswerSource || s == WorkspaceSource || s == CallsSource || slices.Contains(HostSources(), s)
 }
 
-func (e *Evidence) turns() []Turn { return e.trial.stage.turns[e.from:] }
-
 // Examine notes that the check rests on a source that it got by other means.
 func (e *Evidence) Examine(s Source) { e.examined = appendNew(e.examined, s) }
 
-// gap says why a source is incomplete, or returns "".
-func (e *Evidence) gap(s Source) string {
+// Gap says why a source is incomplete, or returns "".
+func (e *Evidence) Gap(s Source) string {
 	observed := builtIn(s)
-	for _, turn := range e.turns() {
+	for _, turn := range e.Turns() {
 		if gap := turn.Gaps[s]; gap != "" {
 			return gap
 		}
@@ -86,7 +85,7 @@ func (e *Evidence) Answer() string {
 // Duration returns how long the agent took.
 func (e *Evidence) Duration() (d time.Duration) {
 	e.Examine(AnswerSource)
-	for _, turn := range e.turns() {
+	for _, turn := range e.Turns() {
 		d += time.Duration(turn.DurationMS) * time.Millisecond
 	}
 	return d
@@ -95,13 +94,13 @@ func (e *Evidence) Duration() (d time.Duration) {
 // Usage returns the agent's usage.
 func (e *Evidence) Usage() Usage {
 	e.Examine(UsageSource)
-	return totalUsage(e.turns())
+	return totalUsage(e.Turns())
 }
 
 // Calls returns the agent's calls of stubs and spies, in order.
 func (e *Evidence) Calls() (calls []Call) {
 	e.Examine(CallsSource)
-	for _, turn := range e.turns() {
+	for _, turn := range e.Turns() {
 		calls = append(calls, turn.Calls...)
 	}
 	return calls
@@ -110,12 +109,34 @@ func (e *Evidence) Calls() (calls []Call) {
 // Observations returns what the host observed under a name, for each turn in which it did.
 func (e *Evidence) Observations(name Source) (values []json.RawMessage) {
 	e.Examine(name)
-	for _, turn := range e.turns() {
+	for _, turn := range e.Turns() {
 		if value := turn.Observations[name]; value != nil {
 			values = append(values, value)
 		}
 	}
 	return values
+}
+
+// Turns returns the turns in view. A check that rests on one must Examine its source.
+func (e *Evidence) Turns() []Turn { return e.trial.stage.turns[e.from:] }
+
+// Recorded opens the transcript, the host's raw events and its artifacts, by their names in the evidence folder.
+func (e *Evidence) Recorded() iter.Seq2[string, io.Reader] {
+	return func(yield func(string, io.Reader) bool) {
+		for _, name := range e.trial.folder.Names() {
+			if name != transcriptFile && name != eventsFile && !strings.HasPrefix(name, "artifacts/") {
+				continue
+			}
+			f, err := e.trial.folder.Open(name)
+			if e.Fault(err); err != nil {
+				return
+			}
+			more := yield(name, f)
+			if f.Close(); !more {
+				return
+			}
+		}
+	}
 }
 
 // Tools returns the tool calls that the host carried out, for subagents too.
@@ -161,6 +182,18 @@ func (e *Evidence) Changed() []string {
 	paths, err := e.trial.work.changed(e.ctx, before, after)
 	e.Fault(err)
 	return paths
+}
+
+// Files returns the files that the agent left, apart from Git's own and mounts.
+func (e *Evidence) Files() (names []string) {
+	_, after := e.span()
+	for name, entry := range after.files {
+		if !entry.Mode.IsDir() && !inGit(name) && !e.trial.work.mounted(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // Diff returns the agent's changes as a patch.

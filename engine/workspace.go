@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -178,54 +177,4 @@ func (w *workspace) askGit(ctx context.Context, args ...string) (out string, ok 
 		return "", false, nil
 	}
 	return strings.TrimSpace(stdout.String()), exit == 0, err
-}
-
-const excludeFile = ".git/info/exclude"
-
-// mount puts skills where the host looks, and hides them from Git.
-func (w *workspace) mount(mounts []Mount, skillDir string) error {
-	var exclude strings.Builder
-	for _, m := range mounts {
-		if m.Plugin {
-			continue
-		}
-		name := path.Join(skillDir, m.Name)
-		err := w.noLinks(name)
-		if err == nil {
-			err = m.write(filepath.Join(w.dir(), name))
-		}
-		if errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("cannot mount %s: the fixture already has %s", m.Name, name)
-		} else if err != nil {
-			return fmt.Errorf("cannot mount %s: %w", m.Name, err)
-		}
-		w.mounts = append(w.mounts, name)
-		fmt.Fprintf(&exclude, "\n/%s/\n", name)
-	}
-	if exclude.Len() == 0 {
-		return nil
-	}
-	w.unsaved = true
-	file := filepath.Join(w.dir(), excludeFile)
-	if err := w.noLinks(excludeFile); err != nil {
-		return err
-	}
-	if _, err := os.Stat(filepath.Join(w.dir(), ".git", "HEAD")); err != nil {
-		return nil //nolint:nilerr // set-up removed the repository, so there is no Git to hide from
-	}
-	old, _ := os.ReadFile(file) // there may be none
-	return cmp.Or(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, append(old, exclude.String()...), 0o644))
-}
-
-func (w *workspace) noLinks(name string) error {
-	for ; name != "."; name = path.Dir(name) {
-		if info, err := os.Lstat(filepath.Join(w.dir(), name)); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
-			return fmt.Errorf("%s in the fixture is a link or a special file", name)
-		}
-	}
-	return nil
-}
-
-func (w *workspace) mounted(name string) bool {
-	return slices.ContainsFunc(w.mounts, func(dir string) bool { return sandbox.Within(dir, name) })
 }

@@ -18,7 +18,7 @@ func Called(name, pattern string, count ...Exactly) engine.Check {
 	c := check("called", []string{name, pattern}, nil, func(e *engine.Evidence) engine.Result {
 		calls := slices.DeleteFunc(e.Calls(), func(c engine.Call) bool { return c.Name != name })
 		return occurs(slices.Values(calls), count, "calls of "+name, engine.Call.String, func(c engine.Call) bool {
-			return re.MatchString(strings.Join(c.Args, " "))
+			return re.matches(e, strings.Join(c.Args, " "))
 		})
 	})
 	c.Validate = func(s *engine.Spec) error {
@@ -41,7 +41,7 @@ func Ran(pattern string, count ...Exactly) engine.Check {
 				}
 			}
 		}
-		return occurs(commands, count, "commands", strings.TrimSpace, re.MatchString)
+		return occurs(commands, count, "commands", strings.TrimSpace, func(line string) bool { return re.matches(e, line) })
 	})
 }
 
@@ -61,7 +61,7 @@ func UsedTool(tool, pattern string, count ...Exactly) engine.Check {
 		show := func(c engine.Event) string { return c.Tool + " " + c.Input }
 		return occurs(e.Tools(), count, "tool calls", show, func(c engine.Event) bool {
 			reads := kind == engine.ReadTool && c.Kind == engine.ShellTool && shellRead.MatchString(c.Input)
-			return (c.Kind == kind || c.Tool == tool || reads) && re.MatchString(c.Input)
+			return (c.Kind == kind || c.Tool == tool || reads) && re.matches(e, c.Input)
 		})
 	})
 }
@@ -76,7 +76,7 @@ func Subagent(model, effort string, count ...Exactly) engine.Check {
 		}
 		show := func(s engine.Event) string { return cmp.Or(s.Model, "its parent's model") + " " + s.Effort }
 		return occurs(e.Subagents(), count, "subagents", show, func(s engine.Event) bool {
-			return re.MatchString(s.Model) && (effort == "" || s.Effort == effort)
+			return re.matches(e, s.Model) && (effort == "" || s.Effort == effort)
 		})
 	})
 }

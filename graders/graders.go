@@ -2,13 +2,13 @@
 //
 // A check says what it saw, and leaves the rules about missing evidence and "!"
 // to the engine. Patterns are Go regular expressions in multi-line mode: ^ and
-// $ match at each line, \A and \z at the ends of the text.
+// $ match at each line, \A and \z at the ends of the text. One that starts with
+// (?js), or with flags as in (?js:im), is JavaScript's.
 package graders
 
 import (
 	"fmt"
 	"iter"
-	"regexp"
 	"strings"
 
 	"github.com/sevro-go/sevro/engine"
@@ -64,13 +64,6 @@ func check(grader string, args []string, err error, grade func(*engine.Evidence)
 		Name: strings.TrimSpace(grader + " " + strings.Join(args, " ")), Grader: grader, Args: args, Grade: grade,
 		Validate: func(*engine.Spec) error { return err },
 	}
-}
-
-func compile(pattern string) (*regexp.Regexp, error) {
-	if _, err := regexp.Compile(pattern); err != nil {
-		return nil, err
-	}
-	return regexp.Compile("(?m)" + pattern)
 }
 
 // Exactly asks for a number of matches, where any but none would do otherwise.

@@ -15,15 +15,19 @@ import (
 	"github.com/sevro-go/sevro/engine/text"
 )
 
-var fence = regexp.MustCompile("(?ms)^[ \t]*```+[ \t]*\\w*[ \t]*\n(.*?)^[ \t]*```+[ \t]*$")
+var fence = regexp.MustCompile("(?ms)^[ \t]*```+[ \t]*(\\w*)[ \t]*\n(.*?)^[ \t]*```+[ \t]*$")
 
-// document returns the JSON that a text is, or holds in its one code fence.
-// If there is none, that decides the check.
+// document returns the JSON that a text is, or holds in its one code fence, or
+// in the one that is marked as JSON. If there is none, that decides the check.
 func document(e *engine.Evidence, in Input) string {
 	content := text.Decode([]byte(in.read(e)))
 	doc := content
-	if fences := fence.FindAllStringSubmatch(content, 2); !json.Valid([]byte(doc)) && len(fences) == 1 {
-		doc = fences[0][1]
+	fences := fence.FindAllStringSubmatch(content, -1)
+	if len(fences) > 1 {
+		fences = slices.DeleteFunc(fences, func(m []string) bool { return !strings.EqualFold(m[1], "json") })
+	}
+	if !json.Valid([]byte(doc)) && len(fences) == 1 {
+		doc = fences[0][2]
 	}
 	if err := json.Unmarshal([]byte(doc), new(json.RawMessage)); err != nil {
 		e.Omitted("%s is not JSON, bare or in one code fence: %v%s", in.name, err, text.Quote(text.Head(content, 500)))
@@ -32,7 +36,7 @@ func document(e *engine.Evidence, in Input) string {
 	return doc
 }
 
-func jsonCheck(in Input, path string, more []string, err error, holds func(gjson.Result) bool) engine.Check {
+func jsonCheck(in Input, path string, more []string, err error, holds func(*engine.Evidence, gjson.Result) bool) engine.Check {
 	if path == "" {
 		err = errors.New("the path is empty: @this is the whole document")
 	}
@@ -42,13 +46,13 @@ func jsonCheck(in Input, path string, more []string, err error, holds func(gjson
 		if !found.Exists() {
 			return Outcome(false, "%s has nothing at %s%s", in.name, path, text.Quote(text.Head(doc, 500)))
 		}
-		return Outcome(holds(found), "%s is %s", path, text.Head(found.Raw, 500))
+		return Outcome(holds(e, found), "%s is %s", path, text.Head(found.Raw, 500))
 	})
 }
 
 // JSON passes if a gjson path exists in a JSON text.
 func JSON(in Input, path string) engine.Check {
-	return jsonCheck(in, path, nil, nil, func(gjson.Result) bool { return true })
+	return jsonCheck(in, path, nil, nil, func(*engine.Evidence, gjson.Result) bool { return true })
 }
 
 // JSONEquals passes if the path has a value: JSON, or else a string.
@@ -57,50 +61,69 @@ func JSONEquals(in Input, path, value string) engine.Check {
 	if json.Valid([]byte(value)) {
 		want = gjson.Parse(value)
 	}
-	return jsonCheck(in, path, []string{value}, nil, func(got gjson.Result) bool { return fits(got, want, true) })
+	return jsonCheck(in, path, []string{value}, nil, func(e *engine.Evidence, got gjson.Result) bool { return fits(e, got, want, true) })
 }
 
 // JSONMatches passes if the value at the path matches pattern. A string is matched without its quotes.
 func JSONMatches(in Input, path, pattern string) engine.Check {
 	re, err := compile(pattern)
-	return jsonCheck(in, path, []string{"-match", pattern}, err, func(got gjson.Result) bool {
+	return jsonCheck(in, path, []string{"-match", pattern}, err, func(e *engine.Evidence, got gjson.Result) bool {
 		if got.Type == gjson.String {
-			return re.MatchString(got.Str)
+			return re.matches(e, got.Str)
 		}
-		return re.MatchString(strings.TrimSpace(got.Raw))
+		return re.matches(e, strings.TrimSpace(got.Raw))
 	})
 }
 
 // JSONContains passes if the value at the path, or a member of the array there,
-// has all that part has, at every depth.
+// has all that part has, at every depth. In part, {"$regex": PATTERN} stands for a string that matches.
 func JSONContains(in Input, path, part string) engine.Check {
-	var err error
-	if !json.Valid([]byte(part)) {
-		err = fmt.Errorf("%s is not JSON", part)
-	}
-	want := gjson.Parse(part)
-	return jsonCheck(in, path, []string{"-contains", part}, err, func(got gjson.Result) bool {
-		return fits(got, want, false) || got.IsArray() && hasMember(got, want)
+	want, err := parsePart(part)
+	return jsonCheck(in, path, []string{"-contains", part}, err, func(e *engine.Evidence, got gjson.Result) bool {
+		return fits(e, got, want, false) || hasMember(e, got, want)
 	})
 }
 
-func hasMember(array, want gjson.Result) bool {
-	return slices.ContainsFunc(array.Array(), func(member gjson.Result) bool { return fits(member, want, false) })
+// JSONMember is JSONContains for a member of an array alone.
+func JSONMember(in Input, path, part string) engine.Check {
+	want, err := parsePart(part)
+	return jsonCheck(in, path, []string{"-contains", part}, err, func(e *engine.Evidence, got gjson.Result) bool { return hasMember(e, got, want) })
+}
+
+func parsePart(part string) (want gjson.Result, err error) {
+	if !json.Valid([]byte(part)) {
+		return want, fmt.Errorf("%s is not JSON", part)
+	}
+	for _, source := range gjson.Get(part, "@dig:"+regexKey).Array() {
+		if _, problem := compile(source.Str); problem != nil {
+			err = problem
+		}
+	}
+	return gjson.Parse(part), err
+}
+
+const regexKey = `\$regex`
+
+func hasMember(e *engine.Evidence, array, want gjson.Result) bool {
+	return array.IsArray() && slices.ContainsFunc(array.Array(), func(member gjson.Result) bool { return fits(e, member, want, false) })
 }
 
 // fits reports whether got equals want or, if not exact, has want as a part.
-func fits(got, want gjson.Result, exact bool) bool {
-	switch {
+func fits(e *engine.Evidence, got, want gjson.Result, exact bool) bool {
+	switch source := want.Get(regexKey); {
+	case !exact && want.IsObject() && source.Type == gjson.String && len(want.Map()) == 1:
+		re, _ := compile(source.Str) // parsePart has tried it
+		return got.Type == gjson.String && re.matches(e, got.Str)
 	case got.Type != want.Type || got.IsArray() != want.IsArray():
 		return false
 	case want.IsArray() && exact:
-		return slices.EqualFunc(got.Array(), want.Array(), func(g, w gjson.Result) bool { return fits(g, w, true) })
+		return slices.EqualFunc(got.Array(), want.Array(), func(g, w gjson.Result) bool { return fits(e, g, w, true) })
 	case want.IsArray():
-		return !slices.ContainsFunc(want.Array(), func(w gjson.Result) bool { return !hasMember(got, w) })
+		return !slices.ContainsFunc(want.Array(), func(w gjson.Result) bool { return !hasMember(e, got, w) })
 	case want.IsObject():
 		have, wanted := got.Map(), want.Map()
 		for key, w := range wanted {
-			if g, ok := have[key]; !ok || !fits(g, w, exact) {
+			if g, ok := have[key]; !ok || !fits(e, g, w, exact) {
 				return false
 			}
 		}

@@ -32,6 +32,9 @@ func Text(name, content string) Input {
 	}}
 }
 
+// From is a text that a function puts together from the evidence.
+func From(name string, read func(*engine.Evidence) string) Input { return Input{name, read} }
+
 // Diff is the agent's changes, as a patch.
 func Diff() Input { return Input{"the agent's changes, as a patch", (*engine.Evidence).Diff} }
 
@@ -69,11 +72,11 @@ func Matches(in Input, pattern string, count ...Exactly) engine.Check {
 		if len(count) > 0 {
 			most = -1
 		}
-		found := re.FindAllString(content, most)
+		found := re.find(e, content, most)
 		r := tally(len(found), count, "matches in "+in.name)
 		switch r.Proven = false; {
 		case len(count) == 0 && len(found) > 0:
-			r.Detail = "found in " + in.name + ":" + text.Quote(text.Head(found[0], 500))
+			r.Detail = "found in " + in.name + ":" + text.Quote(text.Head(content[found[0][0]:found[0][1]], 500))
 		case content == "":
 			r.Detail = in.name + " is empty"
 		case len(count) == 0:

@@ -37,7 +37,9 @@ func (a *armRun) run(t *testing.T, allStarted func()) {
 		t.SkipNow()
 	}
 	if a.refusal != nil {
-		attr(t, "sevro.refused", "true")
+		if !a.broken {
+			attr(t, "sevro.refused", "true")
+		}
 		s.print(t, s.site, a.refusal.Error())
 		t.FailNow()
 	}

@@ -16,20 +16,27 @@ const (
 	referenceArm = "reference"
 	idleArm      = "idle"
 	wrongArm     = "wrong-" // and its name
+	dryArm       = "dry"    // of a case that has none of the others
 )
 
 // An arm is one agent's trials of one case.
 type arm struct {
 	engine.ArmPlan
+	c        *engine.Case // nil only if it does not run
 	agent    engine.Agent
 	mounts   []engine.Mount // of a baseline
 	lift     bool           // it has a baseline, or is one
 	mustFail bool
 	skip     string // why it does not run
 	refusal  error  // why it cannot
+	broken   bool   // that is a fault of its case alone
 }
 
-func (s *suite) scriptedArms(c *engine.Case) (arms []*arm) {
+func (s *suite) scriptedArms(c *engine.Case, agent engine.Agent) (arms []*arm) {
+	if c.Unscripted {
+		agent.Script = new(steps.Script)
+		return []*arm{{ArmPlan: engine.ArmPlan{Name: dryArm, Planned: 1, Scripted: true}, agent: agent}}
+	}
 	names := []string{referenceArm, idleArm}
 	if c.AllowIdle {
 		names = names[:1]
@@ -38,33 +45,27 @@ func (s *suite) scriptedArms(c *engine.Case) (arms []*arm) {
 		names = append(names, wrongArm+name)
 	}
 	for _, name := range names {
-		agent := s.proc.scripted
 		agent.Route.Model = name
 		arms = append(arms, scriptedArm(c, name, agent))
 	}
 	return arms
 }
 
-func (s *suite) routedArms(c *engine.Case) (arms []*arm, err error) {
-	for _, agent := range s.proc.agents {
-		name := armName(agent.Route, s.routes)
-		if isScripted(agent.Route) {
-			arms = append(arms, scriptedArm(c, name, agent))
-			continue
-		}
-		a := &arm{ArmPlan: engine.ArmPlan{Name: name, Planned: cmp.Or(s.trials, c.Trials, 3)}, agent: agent, lift: s.baseline != ""}
-		baseline := *a
-		baseline.Name += engine.BaselineSuffix
-		if arms = append(arms, a); s.baseline == "" {
-			continue
-		}
-		if differs, err := s.makeBaseline(&baseline, c, s.baseline); err != nil {
-			return nil, err
-		} else if differs { // otherwise it would be the same arm, paid for twice
-			arms = append(arms, &baseline)
-		}
+func (s *suite) routedArms(c *engine.Case, agent engine.Agent) ([]*arm, error) {
+	name := armName(agent.Route, s.routes)
+	if isScripted(agent.Route) {
+		return []*arm{scriptedArm(c, name, agent)}, nil
 	}
-	return arms, nil
+	a := &arm{ArmPlan: engine.ArmPlan{Name: name, Planned: cmp.Or(s.trials, c.Trials, 3)}, agent: agent, lift: s.baseline != ""}
+	if s.baseline == "" || s.baseline == engine.NoMounts && c.SkillsOnly { // without the skill, nothing would be left to check
+		return []*arm{a}, nil
+	}
+	baseline := *a
+	baseline.Name += engine.BaselineSuffix
+	if differs, err := s.makeBaseline(&baseline, c, s.baseline); !differs || err != nil { // it would be the same arm, paid for twice
+		return []*arm{a}, err
+	}
+	return []*arm{a, &baseline}, nil
 }
 
 func (s *suite) makeBaseline(a *arm, c *engine.Case, rev string) (differs bool, err error) {
@@ -78,6 +79,9 @@ func (s *suite) makeBaseline(a *arm, c *engine.Case, rev string) (differs bool, 
 
 // armName says as little as tells a route from the others.
 func armName(route engine.Route, all []engine.Route) string {
+	if route == dryRoute {
+		return dryArm
+	}
 	name := engine.Route{Host: route.Host}
 	for _, other := range all {
 		if other.Host == route.Host && other.Model != route.Model {

@@ -19,6 +19,7 @@ func (a *armRun) trialPlan(t *testing.T, n int) engine.TrialPlan {
 	plan := engine.TrialPlan{
 		Agent: a.agent, Number: n, Dir: filepath.Join(s.dir(), a.Folder, engine.TrialName(n)), Identity: a.Identity,
 		Baseline: a.mounts, Lift: a.lift, Frugal: a.mustFail && a.agent.Route.Model == idleArm, Keep: a.keeps,
+		Dry: s.dry || a.agent.Route == dryRoute,
 	}
 	if !a.Scripted {
 		plan.Objects = filepath.Join(s.proc.evidence.Dir, evidence.Objects)

@@ -14,82 +14,123 @@ import (
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/evidence"
+	"github.com/sevro-go/sevro/sevrotest/internal/formats"
 )
 
-// plan gives this shard's cases their arms.
-func (s *suite) plan(cases []*engine.Case) (plans []casePlan, err error) {
-	var kept []engine.Plan
-	if s.replay != "" {
-		if kept, err = engine.ReadPlans(filepath.Join(s.proc.replay.Dir, s.folder)); err != nil {
-			return nil, err
+// dryRoute takes the cases that have no scripted agents, when SEVRO_HOST is not set.
+var dryRoute = engine.Route{Host: scriptedHost, Model: dryArm}
+
+func (s *suite) findAgents() error {
+	switch {
+	case s.replay != "":
+	case len(s.routes) > 0:
+		s.agents = s.proc.agents
+		return nil
+	case s.imported:
+		s.agents = []engine.Agent{{Route: dryRoute, Profile: formats.Capable()}}
+		return nil
+	default:
+		s.agents = []engine.Agent{s.proc.scripted}
+		return nil
+	}
+	kept, err := engine.ReadPlans(filepath.Join(s.proc.replay.Dir, s.folder))
+	for _, plan := range kept {
+		for _, old := range slices.DeleteFunc(plan.Arms, func(a engine.ArmPlan) bool { return a.Scripted }) {
+			route, bad := engine.ParseRoute(old.Route)
+			if s.replayed[old.Case], err = append(s.replayed[old.Case], old), cmp.Or(err, bad); slices.ContainsFunc(s.agents, func(a engine.Agent) bool { return a.Route == route }) {
+				continue
+			}
+			agent := engine.Agent{Route: route}
+			if host := s.newHost(route); s.imported && host != nil { // an imported case may depend on what its host can do
+				agent.Profile, _ = host.Describe(s.proc.ctx, route) // it need not be able to run
+			}
+			s.agents = append(s.agents, agent)
 		}
 	}
+	return err
+}
+
+// plan gives this shard's cases their arms.
+func (s *suite) plan(entries []formats.Entry) (plans []casePlan, err error) {
 	// Cases are dealt out in turn. Each test starts at another shard, so that Go evals spread too.
 	first := int(crc32.ChecksumIEEE([]byte(filepath.ToSlash(s.folder))) % uint32(s.shards))
 	var errs []error
-	for i, c := range cases {
+	for i, entry := range entries {
 		if (first+i)%s.shards != s.shard {
 			continue
 		}
-		arms, err := s.arms(c, kept)
-		if plans = append(plans, casePlan{c, arms}); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", c.Name, err))
+		plan := casePlan{name: entry.Name}
+		for _, agent := range s.agents {
+			arms, err := s.arms(entry, agent)
+			switch {
+			case errors.Is(err, errNoJudge):
+				return nil, err
+			case err != nil && s.imported:
+				arms = []*arm{{ArmPlan: engine.ArmPlan{Name: armName(agent.Route, s.routes)}, refusal: err, broken: true}}
+			case err != nil:
+				errs = append(errs, fmt.Errorf("%s: %w", entry.Name, err))
+			}
+			plan.arms = append(plan.arms, arms...)
 		}
+		if len(plan.arms) == 0 {
+			plan.arms = []*arm{{ArmPlan: engine.ArmPlan{Name: replayHost}, skip: "the run " + s.proc.replay.Name + " has no live arm of this case"}}
+		}
+		plans = append(plans, plan)
 	}
 	return plans, errors.Join(errs...)
 }
 
-func (s *suite) arms(c *engine.Case, kept []engine.Plan) (arms []*arm, err error) {
+var errNoJudge = errors.New("these evals have assertions in prose, which need a judge: set SEVRO_JUDGE, such as to claude:MODEL")
+
+// arms returns those in which an agent takes a case.
+func (s *suite) arms(entry formats.Entry, agent engine.Agent) (arms []*arm, err error) {
+	c, err := entry.For(agent)
+	if c == nil || err != nil {
+		return nil, err
+	}
 	switch err = c.Spec.Fixture.Pin(s.proc.ctx); {
 	case err != nil:
+	case c.Judged && s.live() && s.judge == nil && !s.dry:
+		err = errNoJudge
 	case s.replay != "":
-		arms, err = s.replayedArms(c, kept)
+		arms, err = s.replayedArms(c, agent.Route)
 	case len(s.routes) == 0:
-		arms = s.scriptedArms(c)
+		arms = s.scriptedArms(c, agent)
 	default:
-		arms, err = s.routedArms(c)
+		arms, err = s.routedArms(c, agent)
 	}
 	for _, a := range arms {
 		old := a.Identity
-		if a.Case, a.Route, a.Folder = c.Name, a.agent.Route.String(), evidence.Path(a.Name); !c.Opaque {
+		if a.c, a.Case, a.Route, a.Folder = c, c.Name, a.agent.Route.String(), evidence.Path(a.Name); !c.Opaque {
 			a.Folder = evidence.Path(c.Name + "/" + a.Name)
 		}
 		if !a.Scripted {
 			a.Threshold = *cmp.Or(s.threshold, &c.Threshold)
 		}
-		if a.Identity = s.proc.runner.Identity(c, a.agent, a.mounts, a.Planned, a.Threshold); s.replay == "" {
-			err = cmp.Or(err, a.agent.Accepts(c))
-		} else if a.skip == "" {
+		switch a.Identity = s.proc.runner.Identity(c, a.agent, a.mounts, a.Planned, a.Threshold); {
+		case s.replay != "":
 			a.Identity.Agent = old.Agent
 			a.refuse("replayed", old)
+		case agent.Route != dryRoute:
+			err = cmp.Or(err, a.agent.Accepts(c))
 		}
 	}
 	return arms, err
 }
 
-// replayedArms are those that the case had in the kept run.
-func (s *suite) replayedArms(c *engine.Case, kept []engine.Plan) (arms []*arm, err error) {
-	var lift bool
-	for _, plan := range kept {
-		for _, old := range plan.Arms {
-			if old.Case != c.Name || old.Scripted || slices.ContainsFunc(arms, func(a *arm) bool { return a.Name == old.Name }) {
-				continue
-			}
-			a := &arm{ArmPlan: old}
-			if a.agent.Route, err = engine.ParseRoute(old.Route); err == nil && old.Baseline != "" {
-				_, err = s.makeBaseline(a, c, old.Baseline)
-			}
-			if err != nil {
+// replayedArms are those that a route had of the case in the kept run.
+func (s *suite) replayedArms(c *engine.Case, route engine.Route) (arms []*arm, err error) {
+	kept := s.replayed[c.Name]
+	for _, old := range kept {
+		if old.Route != route.String() || slices.ContainsFunc(arms, func(a *arm) bool { return a.Name == old.Name }) {
+			continue
+		}
+		a := &arm{ArmPlan: old, agent: engine.Agent{Route: route}, lift: slices.ContainsFunc(kept, func(a engine.ArmPlan) bool { return a.Baseline != "" })}
+		if arms = append(arms, a); old.Baseline != "" {
+			if _, err := s.makeBaseline(a, c, old.Baseline); err != nil {
 				return nil, err
 			}
-			arms, lift = append(arms, a), lift || old.Baseline != ""
 		}
-	}
-	for _, a := range arms {
-		a.lift = lift
-	}
-	if len(arms) == 0 {
-		arms = append(arms, &arm{ArmPlan: engine.ArmPlan{Name: replayHost}, skip: "the run " + s.proc.replay.Name + " has no live arm of this case"})
 	}
 	return arms, nil
 }
@@ -148,7 +189,9 @@ func continuePlan(plan *engine.Plan, old engine.Plan, plans []casePlan) error {
 	}
 	for _, p := range plans {
 		for _, a := range p.arms {
-			arms[a.Folder], cases[a.Case] = a, true
+			if a.c != nil {
+				arms[a.Folder], cases[a.Case] = a, true
+			}
 		}
 	}
 	for _, before := range old.Arms {

@@ -62,7 +62,7 @@ func (s *settings) newProcess() (*process, error) {
 	consults := s.judge != nil || s.reviewer != nil
 	config := engine.Config{
 		Project: s.project, Results: s.results, Policy: s.policy, Sandbox: sandbox.Kind(s.sandbox),
-		Live: s.live() || consults, Dry: s.dry, Diagnostics: s.diagnostics, JudgeLimit: cmp.Or(s.judgeLimit, 5*time.Minute),
+		Live: s.live() || consults, Diagnostics: s.diagnostics, JudgeLimit: cmp.Or(s.judgeLimit, 5*time.Minute),
 	}
 	var errs []error
 	describe := func(route *engine.Route, host engine.Host) *engine.Agent {

@@ -9,6 +9,8 @@
 // reference agent must pass, and an idle agent and its wrong agents must fail.
 // With SEVRO_HOST=claude:MODEL, a real agent takes each case several times.
 // Every trial is a subtest, CASE/ARM/trial-N, with its results as attributes.
+//
+// [SkillEvals], [Cases] and [Extension] run the evals of other tools as they are.
 package sevrotest
 
 import (
@@ -22,6 +24,7 @@ import (
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/text"
 	"github.com/sevro-go/sevro/graders"
+	"github.com/sevro-go/sevro/sevrotest/internal/formats"
 	"github.com/sevro-go/sevro/testscripts"
 )
 
@@ -35,13 +38,15 @@ func Scripts(t *testing.T, dir string, options ...Option) {
 		Env: text.Keys(s.policy.Environment.Set), NoJudge: s.live() && s.judge == nil,
 	})
 	s.must(err)
+	var entries []formats.Entry
 	for _, c := range cases {
 		c.Policy, c.Coded = o.policy, c.Coded || o.policy != nil
-		if o.policy != nil {
+		if entries = append(entries, formats.Fixed(c, nil)); o.policy != nil {
 			s.must(c.Validate())
 		}
 	}
-	s.runAll(cases, s.runScenarios)
+	s.start()
+	s.runAll(entries, s.runScenarios)
 }
 
 // Run runs one eval, and returns when its trials have ended. They run side by
@@ -57,7 +62,8 @@ func Run(t *testing.T, c Case, body func(t *Trial), options ...Option) {
 	built.Replace, built.Policy = o.replace, o.policy
 	s.must(errors.Join(err, built.Validate()))
 	s.body = body
-	s.runAll([]*engine.Case{built}, func(plans []casePlan) {
+	s.start()
+	s.runAll([]formats.Entry{formats.Fixed(built, nil)}, func(plans []casePlan) {
 		for _, plan := range plans {
 			s.runCase(t, plan, func() {})
 		}

@@ -15,10 +15,11 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/sevro-go/sevro/engine"
+	"github.com/sevro-go/sevro/sevrotest/internal/formats"
 	"github.com/sevro-go/sevro/sevrotest/report"
 )
 
-// A suite is one call of Scripts or Run.
+// A suite is one call of Scripts, Run or the like.
 type suite struct {
 	*settings
 	t      *testing.T
@@ -27,18 +28,22 @@ type suite struct {
 	proc   *process
 	folder string // of its evidence, within a run
 
+	imported bool                        // its cases are of another tool's format, and a bad one fails alone
+	agents   []engine.Agent              // that take them
+	replayed map[string][]engine.ArmPlan // the live arms of the run that is replayed, by case
+
 	cutoff   time.Time              // by which trials must end; zero if never
 	cutShort atomic.Pointer[string] // why a trial was not started
 }
 
 type casePlan struct {
-	c    *engine.Case
+	name string
 	arms []*arm
 }
 
 func newSuite(t *testing.T, with []Option) (*suite, options) {
 	uncache()
-	s := &suite{t: t, site: callSite()}
+	s := &suite{t: t, site: callSite(), replayed: map[string][]engine.ArmPlan{}}
 	o := options{commands: map[string]func(*testscript.TestScript, bool, []string){}, replace: map[string]engine.Grader{}}
 	for _, option := range with {
 		option(&o)
@@ -61,13 +66,18 @@ func (s *suite) must(err error) {
 	s.t.FailNow()
 }
 
-func (s *suite) runAll(cases []*engine.Case, run func([]casePlan)) {
+// start joins the run.
+func (s *suite) start() {
 	var err error
 	s.proc, err = s.process()
 	s.must(err)
 	s.failIfStopped()
 	s.folder = s.proc.evidence.TestFolder(s.pkg, s.t.Name())
-	plans, err := s.plan(cases)
+	s.must(s.findAgents())
+}
+
+func (s *suite) runAll(entries []formats.Entry, run func([]casePlan)) {
+	plans, err := s.plan(entries)
 	s.must(err)
 	unlock, err := s.storePlan(plans)
 	s.must(err)
@@ -130,7 +140,7 @@ func (s *suite) runScenarios(plans []casePlan) {
 		next := sync.OnceFunc(func() { close(admitted) })
 		cases.Go(func() {
 			defer next()
-			s.t.Run(plan.c.Name, func(t *testing.T) {
+			s.t.Run(plan.name, func(t *testing.T) {
 				if !s.runCase(t, plan, next) {
 					t.SkipNow()
 				}
@@ -143,8 +153,13 @@ func (s *suite) runScenarios(plans []casePlan) {
 
 // runCase calls started once no trial is left to start, and reports whether any arm was not skipped.
 func (s *suite) runCase(t *testing.T, plan casePlan, started func()) (assessed bool) {
-	prepared := s.proc.runner.Prepare(plan.c)
-	defer prepared.Close()
+	prepared := map[*engine.Case]*engine.Prepared{}
+	for _, a := range plan.arms {
+		if a.c != nil && prepared[a.c] == nil {
+			prepared[a.c] = s.proc.runner.Prepare(a.c)
+			defer prepared[a.c].Close()
+		}
+	}
 	var arms, starting sync.WaitGroup
 	var decided atomic.Bool
 	for _, a := range plan.arms {
@@ -157,7 +172,7 @@ func (s *suite) runCase(t *testing.T, plan casePlan, started func()) (assessed b
 			t.Run(a.Name, func(t *testing.T) {
 				enter()
 				defer func() { decided.CompareAndSwap(false, !t.Skipped()) }()
-				newArmRun(s, a, prepared).run(t, allStarted)
+				newArmRun(s, a, prepared[a.c]).run(t, allStarted)
 			})
 		})
 		<-entered // arms are listed in order

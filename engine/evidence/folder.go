@@ -11,8 +11,10 @@ import (
 	"hash"
 	"io"
 	"iter"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 )
 
@@ -94,6 +96,13 @@ type appender struct {
 func (a appender) Write(p []byte) (int, error) {
 	a.folder.Append(a.name, p)
 	return len(p), a.folder.Err()
+}
+
+// Names returns the files that have been appended to.
+func (f *Folder) Names() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Sorted(maps.Keys(f.files))
 }
 
 // Open reads what has been appended to the named file. It is for use before Close.

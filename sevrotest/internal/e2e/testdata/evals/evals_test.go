@@ -2,6 +2,7 @@
 package evals
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"math"
@@ -154,7 +155,7 @@ type parrot struct{ stage *engine.Stage }
 func init() { sevrotest.RegisterHost("parrot", parrot{}) }
 
 func (parrot) Describe(context.Context, engine.Route) (engine.Profile, error) {
-	return engine.Profile{Records: []engine.Source{"parrot.mood", engine.UsageSource}, Invokes: true}, nil
+	return engine.Profile{Records: []engine.Source{"parrot.mood", engine.UsageSource}, Invokes: true, Instruments: map[string]bool{"parrot.cage": true}}, nil
 }
 
 func (parrot) Open(_ context.Context, s *engine.Stage) (engine.Conversation, error) {
@@ -167,6 +168,10 @@ func (p parrot) Turn(_ context.Context, prompt engine.Prompt) (engine.Reply, err
 		panic("squawk")
 	case "refuses":
 		return engine.Reply{}, engine.ErrRefused
+	case "caged":
+		for _, instrument := range p.stage.Spec.Instruments {
+			p.stage.Applied(instrument)
+		}
 	case "cheerful":
 		p.stage.Observe("parrot.mood", json.RawMessage(`"cheerful"`))
 	}
@@ -188,4 +193,16 @@ func TestParrot(t *testing.T) {
 
 func TestPrompted(t *testing.T) {
 	sevrotest.Run(t, sevrotest.Case{Trials: 1}, func(t *sevrotest.Trial) { t.Agent(os.Getenv("PROMPT")) })
+}
+
+func TestSkills(t *testing.T) { sevrotest.SkillEvals(t, cmp.Or(os.Getenv("GLOB"), "skills/*")) }
+
+func TestCases(t *testing.T) { sevrotest.Cases(t, "cases") }
+
+func TestExtension(t *testing.T) {
+	var c sevrotest.ExtensionConfig
+	data, err := os.ReadFile("extension.json")
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(data, &c))
+	sevrotest.Extension(t, c)
 }
