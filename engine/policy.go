@@ -20,6 +20,7 @@ const PolicyFile = "sevro.json"
 
 // A Policy is the content of sevro.json: prices, and what trials get of this machine.
 type Policy struct {
+	Schema      string                                `json:"$schema,omitempty"` // for editors
 	Format      string                                `json:"format,omitempty"`
 	Profiles    map[string]map[string]json.RawMessage `json:"profiles,omitempty"` // settings, by name
 	Prices      map[string]Price                      `json:"prices,omitempty"`
