@@ -7,8 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/evidence"
@@ -19,6 +23,7 @@ import (
 type Report struct {
 	Format      int          `json:"format"`
 	Run         string       `json:"run"`
+	Started     time.Time    `json:"started"`
 	Problems    []string     `json:"problems"` // with the evidence
 	Arms        []Total      `json:"arms"`
 	Comparisons []Comparison `json:"comparisons"`
@@ -46,6 +51,7 @@ type Arm struct {
 	Trials       []*Trial `json:"trials"`
 
 	identity engine.Identity
+	unknown  bool // a trial began and has no record, so what it used is not known
 }
 
 // A Trial is the outcome of one trial.
@@ -76,7 +82,7 @@ type Failure struct {
 // Of reports on a run, or on the tests below one of its folders. With verify it
 // holds every file to its recorded digest.
 func Of(run evidence.Run, folder string, verify bool) *Report {
-	r := &Report{Format: evidence.Format, Run: run.Name, run: run, verify: verify, Problems: []string{}, Cases: []*Arm{}}
+	r := &Report{Format: evidence.Format, Run: run.Name, Started: run.Started, run: run, verify: verify, Problems: []string{}, Cases: []*Arm{}}
 	_ = fs.WalkDir(os.DirFS(run.Dir), filepath.ToSlash(filepath.Clean(folder)), func(dir string, d fs.DirEntry, err error) error {
 		switch r.problem(err); {
 		case err != nil || !d.IsDir():
@@ -85,12 +91,17 @@ func Of(run evidence.Run, folder string, verify bool) *Report {
 		default:
 			r.readTest(dir)
 		}
-		return nil
+		return nil //nolint:nilerr // it is one of the report's problems
 	})
 	slices.SortStableFunc(r.Cases, func(a, b *Arm) int { return cmp.Compare(a.Case, b.Case) })
 	r.sum()
 	r.rank()
 	return r
+}
+
+// Scripted reports whether every arm is a scripted agent's, so that nothing here is a model's result.
+func (r *Report) Scripted() bool {
+	return len(r.Cases) > 0 && !slices.ContainsFunc(r.Cases, func(a *Arm) bool { return !a.Scripted })
 }
 
 func (r *Report) problem(err error) {
@@ -139,19 +150,45 @@ func (r *Report) readArm(test string, plan engine.ArmPlan, stopEarly bool) *Arm 
 			r.problem(outcome.Records.Verify(folder))
 		}
 	}
-	for n := 1; n <= plan.Planned; n++ {
-		dir := filepath.Join(test, plan.Folder, engine.TrialName(n))
-		kept, err := engine.ReadTrial(r.run, filepath.Join(r.run.Dir, dir))
-		if r.problem(err); kept != nil && err == nil {
-			a.Trials = append(a.Trials, newTrial(kept.Record, dir))
-			if a.Add(kept.Verdict); r.verify {
-				r.problem(kept.Verify())
-			}
+	readings := make([]reading, min(max(plan.Planned, 0), engine.MaxTrials))
+	var readers errgroup.Group
+	readers.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range readings {
+		readers.Go(func() error {
+			readings[i] = r.readTrial(filepath.Join(test, plan.Folder, engine.TrialName(i+1)))
+			return nil
+		})
+	}
+	_ = readers.Wait() // each reading has its own error
+	for _, one := range readings {
+		if r.problem(one.err); one.trial != nil {
+			a.Trials = append(a.Trials, one.trial)
+			a.Add(one.trial.Verdict)
 		}
+		a.unknown = a.unknown || one.begun && one.trial == nil
 	}
 	a.Verdict, _ = engine.Decide(plan.Planned, plan.Threshold, a.Tally)
 	a.StoppedEarly = stopEarly && len(a.Trials) < plan.Planned
 	return a
+}
+
+type reading struct {
+	trial *Trial // nil without a record
+	begun bool
+	err   error
+}
+
+func (r *Report) readTrial(dir string) reading {
+	folder := filepath.Join(r.run.Dir, dir)
+	kept, err := engine.ReadTrial(r.run, folder)
+	if kept == nil || err != nil {
+		_, absent := os.Stat(folder)
+		return reading{begun: absent == nil, err: err}
+	}
+	if r.verify {
+		err = kept.Verify()
+	}
+	return reading{newTrial(kept.Record, dir), true, err}
 }
 
 // Open reads the whole of one of the report's trials.

@@ -41,6 +41,17 @@ func Known(format string, v *float64) string {
 	return fmt.Sprintf(format, *v)
 }
 
+// Dollars formats a cost that may be unknown, and never rounds one down to nothing.
+func Dollars(v *float64) string {
+	switch {
+	case v == nil || *v >= 1:
+		return Known("$%.2f", v)
+	case *v > 0 && *v < 0.0001:
+		return "under $0.0001"
+	}
+	return Known("$%.4f", v)
+}
+
 // Counts puts the tally in words.
 func (t Total) Counts() string {
 	s := fmt.Sprintf("%d passed, %d failed, %d not assessed", t.Passed, t.Failed, t.Unassessed)
@@ -71,7 +82,7 @@ func (t Total) Details() (lines []string) {
 	if t.K > 1 {
 		lines = append(lines, fmt.Sprintf("pass@%d %.0f%%, pass^%d %.0f%%", t.K, 100**t.PassAny, t.K, 100**t.PassAll))
 	}
-	lines = append(lines, fmt.Sprintf("in all: time %s, tokens %s, cost %s", Known("%.1fs", t.Seconds), Known("%.0f", t.Tokens), Known("$%.4f", t.CostUSD)))
+	lines = append(lines, fmt.Sprintf("in all: time %s, tokens %s, cost %s", Known("%.1fs", t.Seconds), Known("%.0f", t.Tokens), Dollars(t.CostUSD)))
 	for _, a := range t.Skills {
 		lines = append(lines, fmt.Sprintf("skill %s: %d full, %d partial, %d none, %d unknown", a.Name, a.Full, a.Partial, a.None, a.Unknown))
 	}
@@ -98,8 +109,11 @@ func (d *Difference) describe(format, unit string, scale float64) string {
 }
 
 // Heading says what is compared, and on what.
-func (c Comparison) Heading() string {
-	head := fmt.Sprintf("%s against %s, over %s", c.B, c.A, Plural(c.Cases, "case"))
+func (c Comparison) Heading() string { return fmt.Sprintf("%s against %s, %s", c.B, c.A, c.Scope()) }
+
+// Scope says what the comparison rests on.
+func (c Comparison) Scope() string {
+	head := "over " + Plural(c.Cases, "case")
 	if c.Lift {
 		head += ", without used-skill checks"
 	}

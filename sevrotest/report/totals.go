@@ -73,6 +73,9 @@ func (t *Total) sum() {
 	var counts []stats.Count
 	for _, a := range t.arms {
 		t.NotRun, t.StoppedEarly = t.NotRun+a.Planned-len(a.Trials), t.StoppedEarly || a.StoppedEarly
+		if a.unknown {
+			t.Seconds, t.Tokens, t.CostUSD = nil, nil, nil
+		}
 		for _, trial := range a.Trials {
 			t.Add(trial.Verdict)
 			t.Seconds, t.Tokens, t.CostUSD = plus(t.Seconds, trial.Seconds), plus(t.Tokens, trial.Tokens), plus(t.CostUSD, trial.CostUSD)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -51,7 +52,7 @@ func Main(args []string) int {
 	if code, shown := errors.AsType[exit](err); shown || err == nil {
 		return int(code)
 	}
-	fmt.Fprintln(os.Stderr, "sevro:", text.Printable(err.Error()))
+	fmt.Fprintln(os.Stderr, "sevro:", text.Printable(strings.TrimSpace(err.Error())))
 	if _, misused := errors.AsType[misuse](err); misused || !understood {
 		return int(exitUsage)
 	}

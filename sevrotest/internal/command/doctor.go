@@ -21,7 +21,7 @@ import (
 // A doctor prints findings. Only a problem with what every run needs, or with a CLI that is there, is a failure.
 type doctor struct{ failed bool }
 
-func (d *doctor) tell(what, found string, problem error, needed bool) bool {
+func (d *doctor) tell(what, found string, problem error, needed bool) {
 	mark := "ok"
 	if problem != nil {
 		if mark, found = "-", problem.Error(); needed {
@@ -29,7 +29,6 @@ func (d *doctor) tell(what, found string, problem error, needed bool) bool {
 		}
 	}
 	fmt.Printf("%-4s  %-13s %s\n", mark, what, strings.ReplaceAll(text.Printable(strings.TrimSpace(found)), "\n", "\n"+strings.Repeat(" ", 20)))
-	return problem == nil
 }
 
 func doctorCommand() *cobra.Command {

@@ -74,7 +74,7 @@ func initCommand() *cobra.Command {
 			fmt.Println("wrote", filepath.Join(args[0], file))
 		}
 		if err := require(dir); err != nil {
-			return err
+			return fmt.Errorf("the files are written, but go.mod is not ready: %w", err)
 		}
 		fmt.Print("\nCheck the eval itself, for free:  sevro run\nThen try a real agent:            sevro run --host claude:MODEL\n")
 		return nil
@@ -104,7 +104,7 @@ func require(dir string) error {
 	root := project.Above(dir, "go.mod")
 	if root == "" {
 		here, _ := os.Getwd() // Abs has just worked
-		if root = project.Above(dir, ".git"); root == "" && strings.HasPrefix(dir, here) {
+		if root = project.Above(dir, ".git"); root == "" && strings.HasPrefix(dir, here+string(filepath.Separator)) {
 			root = here
 		}
 		root, steps = cmp.Or(root, dir), [][]string{{"mod", "init", "evals.local"}}
@@ -114,13 +114,17 @@ func require(dir string) error {
 		if err != nil {
 			return err
 		}
-		steps = append(steps, append([]string{"mod", "edit", "-tool=" + module + "/sevrotest/cmd/sevro"}, edit...), []string{"mod", "tidy"})
+		// Tidying also looks for what only the tests of dependencies import, so it is the listing that must work.
+		steps = append(steps, append([]string{"mod", "edit", "-tool=" + module + "/sevrotest/cmd/sevro"}, edit...),
+			[]string{"mod", "tidy", "-e"}, []string{"list", "-deps", module + "/sevrotest"})
 	}
 	for _, args := range steps {
 		cmd := exec.Command("go", args...)
 		cmd.Dir = root
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("go %s, in %s: %w\n%s", strings.Join(args, " "), root, err, out)
+		var stderr strings.Builder
+		cmd.Stderr = &stderr
+		if err := cmd.Run(); err != nil {
+			return fmt.Errorf("go %s, in %s: %w\n%s", strings.Join(args, " "), root, err, &stderr)
 		}
 	}
 	if len(steps) > 0 {

@@ -44,6 +44,9 @@ func lintCommand() *cobra.Command {
 				failed = exitFailed
 			}
 		}
+		if failed == nil {
+			fmt.Fprintln(os.Stderr, "no problems in", text.Printable(text.List(paths, ", ")))
+		}
 		return failed
 	}}
 }

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -11,9 +12,11 @@ import (
 	"time"
 
 	"golang.org/x/term"
+	"gotest.tools/gotestsum/testjson"
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/text"
+	"github.com/sevro-go/sevro/sevrotest/report"
 )
 
 // progress shows trials as they run: on a terminal in a block that is drawn
@@ -25,12 +28,11 @@ type progress struct {
 	started time.Time
 	ticker  *time.Ticker
 
-	mu             sync.Mutex
-	running        map[string]stage
-	tally          engine.Tally
-	tokens, usd    float64
-	counted, costs int // trials whose tokens, and cost, are known
-	drawn          int // lines
+	mu      sync.Mutex
+	running map[string]stage
+	tally   engine.Tally
+	spend   spend
+	drawn   int // lines
 }
 
 type stage struct {
@@ -58,39 +60,73 @@ func (p *progress) enter(key, trial, name string) {
 
 func (p *progress) done() int { return p.tally.Passed + p.tally.Failed + p.tally.Unassessed }
 
+// finish counts a live trial as soon as it has a verdict. Its test may end much later, with its arm.
 func (p *progress) finish(key, trial string, attrs map[string]string) {
 	if p == nil {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.running, key)
-	p.tally.Add(engine.Verdict(attrs["verdict"]))
-	if n, err := strconv.ParseFloat(attrs["tokens"], 64); err == nil {
-		p.tokens, p.counted = p.tokens+n, p.counted+1
+	p.spend.add(attrs)
+	p.end(key, trial, engine.Verdict(attrs["verdict"]), "")
+}
+
+// finishScript counts a scripted trial by how its test ended, since most scripted agents are meant to fail.
+func (p *progress) finishScript(key, trial string, attrs map[string]string, test testjson.Action) {
+	if p == nil {
+		return
 	}
-	if n, err := strconv.ParseFloat(attrs["cost_usd"], 64); err == nil {
-		p.usd, p.costs = p.usd+n, p.costs+1
-	}
-	if !p.live {
-		fmt.Fprintf(p.out, "[%d/%d] %s: the agent %s\n", p.done(), p.total, text.Printable(trial), strings.Replace(attrs["verdict"], "not_", "was not ", 1))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch verdict := engine.Verdict(attrs["verdict"]); {
+	case test == testjson.ActionSkip || verdict == engine.VerdictNotAssessed:
+		p.end(key, trial, engine.VerdictNotAssessed, "")
+	case test == testjson.ActionPass:
+		p.end(key, trial, engine.VerdictPassed, fmt.Sprintf("%s, as it should", verdict))
+	default:
+		p.end(key, trial, engine.VerdictFailed, fmt.Sprintf("%s, NOT as it should", verdict))
 	}
 }
 
-func (p *progress) spend() string {
+func (p *progress) end(key, trial string, counted engine.Verdict, said string) {
+	delete(p.running, key)
+	if p.tally.Add(counted); !p.live {
+		fmt.Fprintf(p.out, "[%d/%d] %s: %s\n", p.done(), p.total, text.Printable(trial), cmp.Or(said, strings.ReplaceAll(string(counted), "_", " ")))
+	}
+}
+
+// A spend is what the live agents have used so far.
+type spend struct {
+	tokens, usd            float64
+	trials, counted, costs int // all, those whose tokens are known, and those whose cost is
+}
+
+func (s *spend) add(attrs map[string]string) {
+	s.trials++
+	if n, err := strconv.ParseFloat(attrs["tokens"], 64); err == nil {
+		s.tokens, s.counted = s.tokens+n, s.counted+1
+	}
+	if n, err := strconv.ParseFloat(attrs["cost_usd"], 64); err == nil {
+		s.usd, s.costs = s.usd+n, s.costs+1
+	}
+}
+
+func (s spend) String() string {
 	least := func(known int) string {
-		if known < p.done() {
+		if known < s.trials {
 			return "at least "
 		}
 		return ""
 	}
 	switch {
-	case p.costs > 0:
-		return fmt.Sprintf("%s$%.2f spent", least(p.costs), p.usd)
-	case p.counted > 0:
-		return fmt.Sprintf("%s%.0f tokens, cost unknown", least(p.counted), p.tokens)
+	case s.trials == 0:
+		return ""
+	case s.costs > 0:
+		return least(s.costs) + report.Dollars(&s.usd) + " spent on agents"
+	case s.counted > 0:
+		return fmt.Sprintf("%s%.0f tokens, cost unknown", least(s.counted), s.tokens)
 	}
-	return "spend unknown"
+	return "cost unknown"
 }
 
 func (p *progress) draw() {
@@ -106,12 +142,15 @@ func (p *progress) draw() {
 	}
 	filled := barWidth * done / p.total
 	lines := []string{
-		fmt.Sprintf("%s%s %d/%d  %s  %s", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), done, p.total, left, p.spend()),
-		fmt.Sprintf("%d passed, %d failed, %d not assessed", p.tally.Passed, p.tally.Failed, p.tally.Unassessed),
+		fmt.Sprintf("%s%s %d/%d  %s", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), done, p.total, left),
+		fmt.Sprintf("%d passed, %d failed, %d not assessed  %s", p.tally.Passed, p.tally.Failed, p.tally.Unassessed, p.spend),
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.running))[:min(len(p.running), mostRunning)] {
 		s := p.running[key]
-		lines = append(lines, fmt.Sprintf("  %-7s %4s  %s", s.name, time.Since(s.since).Round(time.Second), text.Printable(s.trial)))
+		lines = append(lines, fmt.Sprintf("  %-7s %6s  %s", s.name, time.Since(s.since).Round(time.Second), text.Printable(s.trial)))
+	}
+	if more := len(p.running) - mostRunning; more > 0 {
+		lines = append(lines, fmt.Sprintf("  and %d more", more))
 	}
 	_, height, _ := term.GetSize(int(p.out.Fd())) // without one, all is drawn
 	if height > 1 {

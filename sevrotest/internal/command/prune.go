@@ -37,10 +37,12 @@ func pruneCommand() *cobra.Command {
 		if *bulky {
 			action += " the bulky parts of"
 		}
+		var picked bool
 		for _, run := range evidence.Runs(results) {
 			if newer[run.Live]++; newer[run.Live] <= *keep || time.Since(run.Started) < age || *bulky && run.Pruned {
 				continue
 			}
+			picked = true
 			did := action
 			if !run.Idle(func() { err = prune(run, *bulky, *dry) }) {
 				did = "left, since it is going on:"
@@ -49,6 +51,9 @@ func pruneCommand() *cobra.Command {
 				return err
 			}
 			fmt.Println(did, text.Printable(run.Name))
+		}
+		if !picked {
+			fmt.Println("nothing to prune in", text.Printable(results))
 		}
 		return nil
 	}

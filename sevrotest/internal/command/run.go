@@ -23,18 +23,14 @@ import (
 	"github.com/sevro-go/sevro/sevrotest/report"
 )
 
-func flagName(variable string) string {
-	return strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(variable, "SEVRO_")), "_", "-")
-}
-
 func runCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "run [flags] [packages] [-- go test flags]", Short: "Run evals through go test, and report on them"}
 	asJSON := cmd.Flags().Bool("json", false, "print only the JSON report on stdout")
 	for variable, help := range project.Settings {
-		cmd.Flags().String(flagName(variable), "", help)
+		cmd.Flags().String(project.FlagName(variable), "", help)
 	}
 	for variable, help := range project.Switches {
-		cmd.Flags().Bool(flagName(variable), false, help)
+		cmd.Flags().Bool(project.FlagName(variable), false, help)
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
 		cmd.Flags().Visit(func(f *pflag.Flag) {
@@ -65,20 +61,12 @@ type runner struct {
 // run asks the tests which trials there are, and then has them run those.
 func (r *runner) run() error {
 	p, err := project.Open()
-	if err = cmp.Or(err, r.findPackages()); err != nil {
+	if err != nil {
 		return usage(err)
 	}
-	temp, err := scratch.New()
+	plan, err := r.count(p)
 	if err != nil {
 		return err
-	}
-	defer temp.Remove()
-	plan := newWatcher(nil)
-	if err := r.goTest(project.Counting+temp.Dir, plan); err != nil || r.signal != 0 {
-		return cmp.Or[error](err, r.signal)
-	}
-	if trouble := plan.trouble(true); trouble != "" || plan.started == 0 {
-		return usage(errors.New(cmp.Or(trouble, "no eval matched")))
 	}
 	r.announce(p, plan)
 
@@ -89,12 +77,39 @@ func (r *runner) run() error {
 		fmt.Fprintf(r.out, "\n%s\n", trouble)
 	}
 	if err == nil && w.folder != "" {
-		err = r.report(w.folder)
+		err = r.report(w.folder, w.exit())
 	}
 	if code := cmp.Or(r.signal, w.exit()); err == nil && code != 0 {
 		return code
 	}
 	return err
+}
+
+// count builds the tests and has them list their trials.
+func (r *runner) count(p project.Project) (*watcher, error) {
+	if isTerminal(r.out) {
+		fmt.Fprint(r.out, "Building the evals…")
+		defer fmt.Fprint(r.out, "\r\x1b[K")
+	}
+	if project.Above(p.Root, "go.mod") == "" && project.Above(p.Root, "go.work") == "" {
+		return nil, usage(errors.New("there is no Go module here: sevro init evals makes one, with a first eval"))
+	}
+	if err := r.findPackages(); err != nil {
+		return nil, usage(err)
+	}
+	temp, err := scratch.New()
+	if err != nil {
+		return nil, err
+	}
+	defer temp.Remove()
+	plan := newWatcher(nil)
+	if err := r.goTest(project.Counting+temp.Dir, plan); err != nil || r.signal != 0 {
+		return nil, cmp.Or[error](err, r.signal)
+	}
+	if trouble := plan.trouble(plan.started > 0); trouble != "" || plan.started == 0 {
+		return nil, usage(errors.New(cmp.Or(trouble, "no eval matched "+strings.Join(slices.Concat(r.patterns, r.flags), " "))))
+	}
+	return plan, nil
 }
 
 // findPackages leaves out packages without evals, whose tests would be run twice for nothing.
@@ -110,14 +125,17 @@ func (r *runner) findPackages() error {
 	var stderr strings.Builder
 	list.Stderr = &stderr
 	out, err := list.Output()
+	if err != nil {
+		return errors.New(cmp.Or(stderr.String(), err.Error()))
+	}
 	for line := range strings.Lines(string(out)) {
 		fields := strings.Fields(line)
 		if pkg, isTest := strings.CutSuffix(fields[0], ".test"); isTest && slices.Contains(fields, module+"/sevrotest") {
 			r.packages = append(r.packages, pkg)
 		}
 	}
-	if err != nil || len(r.packages) == 0 {
-		return fmt.Errorf("no eval matched %s; sevro init DIR writes a first one\n%s", strings.Join(r.patterns, " "), stderr.String())
+	if len(r.packages) == 0 {
+		return fmt.Errorf("no eval matched %s: sevro init evals writes a first one", strings.Join(r.patterns, " "))
 	}
 	return nil
 }
@@ -154,17 +172,21 @@ func (r *runner) goTest(driver string, w *watcher) error {
 
 func (r *runner) announce(p project.Project, plan *watcher) {
 	settings := map[string]string{"host": "scripted agents, at no cost", "jobs": plan.jobs, "results": p.Results()}
+	if p.Choices["SEVRO_JUDGE"].Value+p.Choices["SEVRO_REVIEWER"].Value != "" {
+		settings["host"] = "scripted agents"
+	}
 	for variable, choice := range p.Choices {
-		settings[flagName(variable)] = choice.Value
+		settings[project.FlagName(variable)] = choice.Value
 	}
 	settings["sandbox"] = plan.sandbox
+	width := len(slices.MaxFunc(text.Keys(settings), func(a, b string) int { return len(a) - len(b) }))
 	for _, name := range text.Keys(settings) {
-		fmt.Fprintf(r.out, "%-10s %s\n", name, text.Printable(settings[name]))
+		fmt.Fprintf(r.out, "%-*s  %s\n", width, name, text.Printable(settings[name]))
 	}
 	fmt.Fprintf(r.out, "\n%s in %s\n", report.Plural(plan.started, "trial"), report.Plural(len(r.packages), "package"))
 }
 
-func (r *runner) report(folder string) error {
+func (r *runner) report(folder string, code exit) error {
 	run, err := findRun(folder)
 	if err != nil {
 		return err
@@ -175,9 +197,12 @@ func (r *runner) report(folder string) error {
 		err = render.JSON(os.Stdout, summary)
 	}
 	switch {
-	case r.signal != 0 && run.Live:
-		fmt.Fprintf(r.out, "Continue it with the same flags and --resume %s\n", run.Name)
-	case run.Live:
+	case summary.Scripted() && code == 0 && r.signal == 0:
+		fmt.Fprintln(r.out, "Try a real agent: sevro run --host claude:MODEL")
+	case summary.Scripted() || !run.Live:
+	case r.signal != 0 || code == exitFault || code == exitGrading:
+		fmt.Fprintf(r.out, "To continue, and pay for no finished trial twice, use the same flags and --resume %s\n", run.Name)
+	default:
 		fmt.Fprintln(r.out, "See every trial: sevro report -o report.html")
 	}
 	return err

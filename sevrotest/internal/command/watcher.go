@@ -10,6 +10,7 @@ import (
 	"gotest.tools/gotestsum/testjson"
 
 	"github.com/sevro-go/sevro/engine"
+	"github.com/sevro-go/sevro/engine/evidence"
 	"github.com/sevro-go/sevro/engine/text"
 )
 
@@ -33,6 +34,7 @@ type test struct {
 	blamed  bool   // a test below it failed
 	faults  []exit // of an arm's trials
 	isTrial bool
+	script  bool // a scripted agent's trial
 }
 
 func newWatcher(p *progress) *watcher { return &watcher{progress: p, tests: map[string]*test{}} }
@@ -56,12 +58,15 @@ func (w *watcher) Event(e testjson.TestEvent, _ *testjson.Execution) error {
 	defer w.mu.Unlock()
 	key := path.Join(e.Package, e.Test)
 	t := w.test(key)
+	if t.script && e.Action.IsTerminal() {
+		w.progress.finishScript(key, e.Test, t.attrs, e.Action)
+	}
 	switch e.Action {
 	case "build-output":
 		w.stderr.WriteString(e.Output)
 	case testjson.ActionOutput:
 		if line := strings.TrimSpace(e.Output); !strings.HasPrefix(line, "=== ") && !strings.HasPrefix(line, "--- ") && t.output.Len() < 1<<20 {
-			t.output.WriteString(e.Output)
+			t.output.WriteString(strings.TrimPrefix(e.Output, "    "))
 		}
 	case testjson.ActionAttr:
 		w.attr(e, t)
@@ -93,8 +98,15 @@ func (w *watcher) attr(e testjson.TestEvent, t *test) {
 		w.started, t.isTrial = w.started+1, true
 		arm := w.test(path.Dir(t.name))
 		arm.faults = append(arm.faults, fault(t.attrs))
-		w.progress.finish(t.name, e.Test, t.attrs)
+		if t.script = isScripted(t.attrs["evidence"]); !t.script {
+			w.progress.finish(t.name, e.Test, t.attrs)
+		}
 	}
+}
+
+func isScripted(trialFolder string) bool {
+	kept, _ := engine.ReadTrial(evidence.Run{}, trialFolder) // the report names a record that cannot be read
+	return kept != nil && kept.Scripted
 }
 
 // fault says what kept a trial from a verdict.
@@ -140,8 +152,8 @@ func (w *watcher) exit() exit {
 }
 
 // trouble returns the output of what failed apart from trials, which the report
-// explains. While counting, only what keeps evals from starting matters.
-func (w *watcher) trouble(counting bool) string {
+// explains, or only that of what keeps evals from starting.
+func (w *watcher) trouble(onlyRefusals bool) string {
 	out := w.stderr.String()
 	if !w.failed {
 		return ""
@@ -149,13 +161,15 @@ func (w *watcher) trouble(counting bool) string {
 	for _, key := range text.Keys(w.tests) {
 		t := w.tests[key]
 		own := t.failed && !t.blamed && !t.isTrial && path.Base(key) != "verdict"
+		var said string
 		switch {
 		case t.attrs["stopped"] != "":
-			if !strings.Contains(out, t.attrs["stopped"]) {
-				out += t.attrs["stopped"] + "\n"
-			}
-		case own && (!counting || t.attrs["refused"] != ""):
-			out += cmp.Or(t.output.String(), key+" failed\n")
+			said = t.attrs["stopped"] + "\n"
+		case own && (!onlyRefusals || t.attrs["refused"] != ""):
+			said, _, _ = strings.Cut(cmp.Or(t.output.String(), key+" failed\n"), "Usage of ") // what follows a bad flag
+		}
+		if !strings.Contains(out, said) { // every package meets a bad setting
+			out += said
 		}
 	}
 	return text.Printable(strings.TrimRight(out, "\n"))

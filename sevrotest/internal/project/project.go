@@ -42,6 +42,11 @@ var Switches = map[string]string{
 	"SEVRO_DIAGNOSTICS": "also keep the model traffic and the CLI's own logs",
 }
 
+// FlagName returns a variable's name as a flag of sevro run, or as a key of a profile.
+func FlagName(variable string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(variable, "SEVRO_")), "_", "-")
+}
+
 // Driver is the variable through which sevro run asks more of the tests than go test does.
 const Driver = "SEVRO_DRIVER"
 

@@ -10,23 +10,25 @@ import (
 	"github.com/sevro-go/sevro/sevrotest/report"
 )
 
-var punctuation = regexp.MustCompile("[!-/:-@\\[-`{-~]")
+// punctuation is all that can mean something within a line, once brackets are escaped.
+var punctuation = regexp.MustCompile("[!#$&*+.:<=>@\\[-`{-~]")
 
 // literal makes text that Markdown shows as it is. Escaping does not stop
 // GitHub from notifying an @name, but an invisible joiner does.
 func literal(s string) string {
-	return strings.ReplaceAll(punctuation.ReplaceAllString(oneLine(text.Head(s, 200)), `\$0`), `\@`, "\\@\u2060")
+	s = strings.Join(strings.Fields(text.Printable(text.Head(s, 200))), " ")
+	return strings.ReplaceAll(punctuation.ReplaceAllString(s, `\$0`), `\@`, "\\@\u2060")
 }
 
 // markdown lists at most mostShown of anything, so that it fits a pull request's comment.
 func markdown(w io.Writer, r *report.Report) error {
 	var b strings.Builder
-	fmt.Fprintf(&b, "### Evals: %s\n\n%s\n", literal(r.Run), headline(r))
-	if !scripted(r) {
+	fmt.Fprintf(&b, "### Evals: %s\n\n%s\n", literal(r.Run), strings.Join(headline(r), " "))
+	if !r.Scripted() {
 		b.WriteString("\n| Arm | Pass rate (95% interval) | Trials | Time | Tokens | Cost |\n|---|---|---|--:|--:|--:|\n")
 		for _, t := range r.Arms[:min(len(r.Arms), mostShown)] {
 			fmt.Fprintf(&b, "| %s | %s | %s | %s | %s | %s |\n", literal(t.Name), t.RateText(), t.Counts(),
-				report.Known("%.0fs", t.Seconds), report.Known("%.0f", t.Tokens), report.Known("$%.2f", t.CostUSD))
+				report.Known("%.0fs", t.Seconds), report.Known("%.0f", t.Tokens), report.Dollars(t.CostUSD))
 		}
 	}
 	for _, c := range r.Comparisons[:min(len(r.Comparisons), mostShown)] {

@@ -8,8 +8,11 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/sevro-go/sevro/engine"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
 	"github.com/sevro-go/sevro/engine/stats"
 	"github.com/sevro-go/sevro/sevrotest/report"
 )
@@ -23,34 +26,21 @@ var (
 	pageJS string
 )
 
-// pageRoom is about how many bytes of detail a page holds, for all its trials.
-const pageRoom = 12 << 20
-
 type pageData struct {
 	*report.Report
-	Headline string
+	*grid
+	Headline []string
 	Live     []report.Total
-	Columns  []string
-	Rows     []row
-	Details  []detail
+	Weakest  []weakness
 	CSS      template.CSS
 	JS       template.JS
 }
 
-type row struct {
-	Folder, Name string
-	Troubled     bool
-	Cells        []cell
-}
-
-type cell struct {
-	*report.Arm
-	Marks []mark
-}
-
-type mark struct {
-	Detail       int
-	Class, Label string
+// A weakness is the checks of one name, over all cases.
+type weakness struct {
+	Check         string
+	Trials, Cases int // in which they failed
+	Width         string
 }
 
 // A bar places an interval on a track, in percent of its width.
@@ -66,64 +56,51 @@ func page(w io.Writer, reports []*report.Report) error {
 		return errors.New("a page shows one run")
 	}
 	r := reports[0]
-	data := pageData{Report: r, Headline: headline(r), Details: []detail{}, CSS: template.CSS(pageCSS), JS: template.JS(pageJS)}
-	data.Live = slices.DeleteFunc(slices.Clone(r.Arms), func(t report.Total) bool { return t.Scripted })
-	if err := data.fill(); err != nil {
+	g, err := newGrid(r)
+	if err != nil {
 		return err
 	}
 	t, err := template.New("page").Funcs(template.FuncMap{
-		"bar": newBar, "known": report.Known, "text": oneLine, "plural": report.Plural,
+		"bar": newBar, "text": oneLine, "plural": report.Plural, "dollars": report.Dollars, "duration": duration, "count": count,
 		"percent": func(v float64) string { return fmt.Sprintf("%.0f", 100*v) },
 		"signed":  func(v float64) string { return fmt.Sprintf("%+.0f", 100*v) },
-		"most":    func(all []report.Failing) []report.Failing { return all[:min(len(all), 5)] },
-		"last":    func(s string) string { return oneLine(s[strings.LastIndexByte(s, '/')+1:]) },
 	}).Parse(pageHTML)
 	if err != nil {
 		return err
 	}
-	return t.Execute(w, data)
+	return t.Execute(w, pageData{Report: r, grid: g, Headline: headline(r), Weakest: weakest(r), CSS: template.CSS(pageCSS), JS: template.JS(pageJS),
+		Live: slices.DeleteFunc(slices.Clone(r.Arms), func(t report.Total) bool { return t.Scripted })})
 }
 
-// column gathers the wrong agents, whose names differ from case to case.
-func column(a *report.Arm) string {
-	if a.Scripted && strings.HasPrefix(a.Name, "wrong-") {
-		return "wrong agents"
+func duration(seconds *float64) string {
+	if seconds == nil || *seconds < 60 {
+		return report.Known("%.1fs", seconds)
 	}
-	return a.Name
+	return strings.Replace((time.Duration(*seconds) * time.Second).String(), "m0s", "m", 1)
 }
 
-func (p *pageData) fill() error {
-	trials := 1
-	for _, a := range p.Cases {
-		if trials += len(a.Trials); !slices.Contains(p.Columns, column(a)) {
-			p.Columns = append(p.Columns, column(a))
+func count(n *float64) string {
+	if n == nil {
+		return report.Known("", n)
+	}
+	return message.NewPrinter(language.English).Sprintf("%.0f", *n)
+}
+
+func weakest(r *report.Report) (all []weakness) {
+	at, seen := map[string]int{}, map[[2]string]bool{}
+	for _, f := range r.Failing {
+		if _, ok := at[f.Check]; !ok {
+			at[f.Check], all = len(all), append(all, weakness{Check: f.Check})
+		}
+		w, inCase := &all[at[f.Check]], [2]string{f.Check, f.Case}
+		if w.Trials += f.Failed; !seen[inCase] {
+			seen[inCase], w.Cases = true, w.Cases+1
 		}
 	}
-	bad := map[*report.Arm]bool{}
-	for _, a := range troubled(p.Report) {
-		bad[a] = true
+	slices.SortStableFunc(all, func(a, b weakness) int { return b.Trials - a.Trials })
+	all = all[:min(len(all), 8)]
+	for i := range all {
+		all[i].Width = fmt.Sprint(100*all[i].Trials/all[0].Trials, "%")
 	}
-	for _, a := range p.Cases {
-		if n := len(p.Rows); n == 0 || p.Rows[n-1].Folder+p.Rows[n-1].Name != a.Case {
-			i := strings.LastIndexByte(a.Case, '/') + 1
-			p.Rows = append(p.Rows, row{Folder: a.Case[:i], Name: a.Case[i:], Cells: make([]cell, len(p.Columns))})
-		}
-		row := &p.Rows[len(p.Rows)-1]
-		c := &row.Cells[slices.Index(p.Columns, column(a))]
-		c.Arm, row.Troubled = a, row.Troubled || bad[a]
-		for _, t := range a.Trials {
-			kept, err := p.Open(t)
-			if kept == nil || err != nil {
-				return fmt.Errorf("%s has changed while it was read: %w", t.Evidence, err)
-			}
-			class := string(t.Verdict)
-			if a.Scripted { // it is the test that passes: an idle agent is meant to fail
-				class = map[string]string{"pass": string(engine.VerdictPassed), "fail": string(engine.VerdictFailed)}[a.Test]
-			}
-			label := fmt.Sprintf("%s, trial %d: %s", a.Name, t.Number, strings.ReplaceAll(string(t.Verdict), "_", " "))
-			c.Marks = append(c.Marks, mark{len(p.Details), class, oneLine(label)})
-			p.Details = append(p.Details, describe(kept, min(max(pageRoom/trials, 600), 200<<10)))
-		}
-	}
-	return nil
+	return all
 }

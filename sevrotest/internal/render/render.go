@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
-	"github.com/sevro-go/sevro/engine"
+	"github.com/kballard/go-shellquote"
+
 	"github.com/sevro-go/sevro/engine/text"
 	"github.com/sevro-go/sevro/sevrotest/report"
 )
@@ -37,59 +37,6 @@ func JSON(w io.Writer, r *report.Report) error {
 	return enc.Encode(r)
 }
 
-// ran leaves out the arms that -run did not pick.
-func ran(r *report.Report) []*report.Arm {
-	return slices.DeleteFunc(slices.Clone(r.Cases), func(a *report.Arm) bool { return len(a.Trials) == 0 })
-}
-
-// troubled returns the arms whose test failed or never ended.
-func troubled(r *report.Report) []*report.Arm {
-	return slices.DeleteFunc(ran(r), func(a *report.Arm) bool { return a.Test == "pass" || a.Test == "skip" && !stopped(a) })
-}
-
-func stopped(a *report.Arm) bool {
-	return slices.ContainsFunc(a.Trials, func(t *report.Trial) bool { return t.Execution == engine.ExecutionCancelled })
-}
-
-func scripted(r *report.Report) bool {
-	return !slices.ContainsFunc(r.Cases, func(a *report.Arm) bool { return !a.Scripted }) && len(r.Cases) > 0
-}
-
-// headline says in one sentence how the run went.
-func headline(r *report.Report) string {
-	var passed, assessed int
-	arms := ran(r)
-	for _, a := range arms {
-		if assessed += a.Passed + a.Failed; a.Test == "pass" {
-			passed++
-		}
-	}
-	bad := len(troubled(r))
-	s := fmt.Sprintf("%s: %d passed, %d did not, %d skipped.", report.Plural(len(arms), "arm"), passed, bad, len(arms)-passed-bad)
-	if left := len(r.Cases) - len(arms); left > 0 {
-		s += fmt.Sprintf(" %d more had no trial.", left)
-	}
-	switch {
-	case assessed == 0:
-		s += " Nothing was assessed."
-	case scripted(r):
-		s += " A scripted run: it checks the evals themselves, and is no model's result."
-	}
-	return s
-}
-
-// first returns the trial that best explains an arm's trouble.
-func first(a *report.Arm) *report.Trial {
-	return a.Trials[max(slices.IndexFunc(a.Trials, func(t *report.Trial) bool { return t.Verdict != engine.VerdictPassed }), 0)]
-}
-
-func why(a *report.Arm) string {
-	if a.Test == "" {
-		return "the run ended before this arm did"
-	}
-	return a.Why
-}
-
 func oneLine(s string) string { return strings.ReplaceAll(text.Printable(s), "\n", `\n`) }
 
 func indented(s, by string) string {
@@ -112,17 +59,17 @@ func Text(w io.Writer, r *report.Report) error {
 		if t.Reason != "" {
 			b.WriteString(indented(t.Reason, "     "))
 		}
-		fmt.Fprintf(&b, "     more: sevro show %s\n\n", oneLine(r.Run+"/"+t.Evidence))
+		fmt.Fprintf(&b, "     more: sevro show %s\n\n", oneLine(shellquote.Join(r.Run+"/"+t.Evidence)))
 	}
 	if len(bad) > mostShown {
-		fmt.Fprintf(&b, "and %d more: see sevro report --format html\n\n", len(bad)-mostShown)
+		fmt.Fprintf(&b, "and %d more: see sevro report -o report.html\n\n", len(bad)-mostShown)
 	}
-	if summary := r.Summary(); summary != "" && !scripted(r) {
+	if summary := r.Summary(); summary != "" && !r.Scripted() {
 		b.WriteString(summary + "\n\n")
 	}
 	for _, problem := range r.Problems {
 		b.WriteString("evidence: " + oneLine(problem) + "\n")
 	}
-	_, err := fmt.Fprintf(w, "%sRun %s, %s\n", &b, oneLine(r.Run), headline(r))
+	_, err := fmt.Fprintf(w, "%sRun %s\n%s\n", &b, oneLine(r.Run), strings.Join(headline(r), "\n"))
 	return err
 }
