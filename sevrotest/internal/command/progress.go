@@ -3,7 +3,6 @@ package command
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -29,19 +28,19 @@ type progress struct {
 	ticker  *time.Ticker
 
 	mu      sync.Mutex
-	running map[string]stage
+	running []stage // the oldest first
 	tally   engine.Tally
 	spend   spend
 	drawn   int // lines
 }
 
 type stage struct {
-	trial, name string
-	since       time.Time
+	key, trial, name string
+	since            time.Time
 }
 
 func newProgress(out *os.File, total int) *progress {
-	p := &progress{out: out, live: isTerminal(out), total: total, started: time.Now(), running: map[string]stage{}, ticker: time.NewTicker(200 * time.Millisecond)}
+	p := &progress{out: out, live: isTerminal(out), total: total, started: time.Now(), ticker: time.NewTicker(200 * time.Millisecond)}
 	go func() {
 		for range p.ticker.C {
 			p.draw()
@@ -54,7 +53,12 @@ func (p *progress) enter(key, trial, name string) {
 	if p != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.running[key] = stage{trial, name, time.Now()}
+		now := stage{key, trial, name, time.Now()}
+		if i := slices.IndexFunc(p.running, func(s stage) bool { return s.key == key }); i >= 0 {
+			p.running[i] = now
+		} else {
+			p.running = append(p.running, now)
+		}
 	}
 }
 
@@ -89,7 +93,7 @@ func (p *progress) finishScript(key, trial string, attrs map[string]string, test
 }
 
 func (p *progress) end(key, trial string, counted engine.Verdict, said string) {
-	delete(p.running, key)
+	p.running = slices.DeleteFunc(p.running, func(s stage) bool { return s.key == key })
 	if p.tally.Add(counted); !p.live {
 		fmt.Fprintf(p.out, "[%d/%d] %s: %s\n", p.done(), p.total, text.Printable(trial), cmp.Or(said, strings.ReplaceAll(string(counted), "_", " ")))
 	}
@@ -145,8 +149,7 @@ func (p *progress) draw() {
 		fmt.Sprintf("%s%s %d/%d  %s", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), done, p.total, left),
 		fmt.Sprintf("%d passed, %d failed, %d not assessed  %s", p.tally.Passed, p.tally.Failed, p.tally.Unassessed, p.spend),
 	}
-	for _, key := range slices.Sorted(maps.Keys(p.running))[:min(len(p.running), mostRunning)] {
-		s := p.running[key]
+	for _, s := range p.running[:min(len(p.running), mostRunning)] {
 		lines = append(lines, fmt.Sprintf("  %-7s %6s  %s", s.name, time.Since(s.since).Round(time.Second), text.Printable(s.trial)))
 	}
 	if more := len(p.running) - mostRunning; more > 0 {

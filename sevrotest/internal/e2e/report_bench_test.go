@@ -102,11 +102,14 @@ func BenchmarkLargeRun(b *testing.B) {
 		page.value(`(document.querySelector("button.failed").click(), ` + drawn + `)`)
 		page.value(`byId("trial").close()`)
 	})
-	// Only the first call has anything to remove.
 	for _, flag := range []string{"--bulky", "--keep=0"} {
 		b.Run("prune"+flag, func(b *testing.B) {
-			in(b).sevro("prune", flag).exits(0).prints("removed")
-			b.ReportMetric(float64(b.Elapsed().Nanoseconds()), "ns/op")
+			for b.Loop() {
+				b.StopTimer()
+				p := largeRun(b)
+				b.StartTimer()
+				p.sevro("prune", flag).exits(0).prints("removed")
+			}
 		})
 	}
 }
