@@ -46,12 +46,12 @@ type Arm struct {
 	Why      string         `json:"why"`
 	Planned  int            `json:"planned"`
 	engine.Tally
+	Unrecorded   int      `json:"unrecorded,omitempty"` // trials that began and have no record, so what they used is unknown
 	StoppedEarly bool     `json:"stoppedEarly,omitempty"`
 	Identity     string   `json:"identity"`
 	Trials       []*Trial `json:"trials"`
 
 	identity engine.Identity
-	unknown  bool // a trial began and has no record, so what it used is not known
 }
 
 // A Trial is the outcome of one trial.
@@ -164,8 +164,9 @@ func (r *Report) readArm(test string, plan engine.ArmPlan, stopEarly bool) *Arm 
 		if r.problem(one.err); one.trial != nil {
 			a.Trials = append(a.Trials, one.trial)
 			a.Add(one.trial.Verdict)
+		} else if one.begun {
+			a.Unrecorded++
 		}
-		a.unknown = a.unknown || one.begun && one.trial == nil
 	}
 	a.Verdict, _ = engine.Decide(plan.Planned, plan.Threshold, a.Tally)
 	a.StoppedEarly = stopEarly && len(a.Trials) < plan.Planned

@@ -73,7 +73,7 @@ func (t *Total) sum() {
 	var counts []stats.Count
 	for _, a := range t.arms {
 		t.NotRun, t.StoppedEarly = t.NotRun+a.Planned-len(a.Trials), t.StoppedEarly || a.StoppedEarly
-		if a.unknown {
+		if a.Unrecorded > 0 {
 			t.Seconds, t.Tokens, t.CostUSD = nil, nil, nil
 		}
 		for _, trial := range a.Trials {

@@ -54,7 +54,7 @@ type runner struct {
 	out             *os.File // for people
 	patterns, flags []string
 	packages        []string
-	asJSON          bool
+	asJSON, replay  bool
 	signal          exit
 }
 
@@ -64,6 +64,7 @@ func (r *runner) run() error {
 	if err != nil {
 		return usage(err)
 	}
+	r.replay = strings.HasPrefix(p.Choices["SEVRO_HOST"].Value, "replay:")
 	plan, err := r.count(p)
 	if err != nil {
 		return err
@@ -200,7 +201,7 @@ func (r *runner) report(folder string, code exit) error {
 	case summary.Scripted() && code == 0 && r.signal == 0:
 		fmt.Fprintln(r.out, "Try a real agent: sevro run --host claude:MODEL")
 	case summary.Scripted() || !run.Live:
-	case r.signal != 0 || code == exitFault || code == exitGrading:
+	case !r.replay && (r.signal != 0 || code == exitFault || code == exitGrading):
 		fmt.Fprintf(r.out, "To continue, and pay for no finished trial twice, use the same flags and --resume %s\n", run.Name)
 	default:
 		fmt.Fprintln(r.out, "See every trial: sevro report -o report.html")

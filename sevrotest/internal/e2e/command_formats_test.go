@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"encoding/xml"
+	"errors"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -144,4 +146,22 @@ func TestJUnitAgreesWithGoTest(t *testing.T) {
 	assert.Equal(t, want, got)
 	assert.Equal(t, "mine", p.read("events.json"))
 	p.sevro("report").exits(0).prints("4 cases: 1 passed, 1 failed, 1 not assessed, 1 skipped.")
+}
+
+func TestUnfinishedRunIsNotGreen(t *testing.T) {
+	t.Parallel()
+	p := scenario(t, "agent hi\nanswer yes\n-- reference --\nsay yes\n")
+	p.run("-run=TestEvals/a/idle").exits(0)
+	p.sevro("report").exits(0).prints("In 1 case, some arms had no trial.")
+
+	// What a run leaves when it is killed during its first trial.
+	dir := p.run(once()).exits(1).only().attrs["sevro.evidence"]
+	require.NoError(t, errors.Join(os.Remove(dir+"/trial.json"), os.Remove(dir+"/../outcome.json")))
+	for _, format := range []string{"text", "markdown", "html"} {
+		p.sevro("report", "--format", format).exits(0).prints("1 case: 1 not assessed.")
+	}
+	assert.Equal(t, 1, junitOf(p).Failures)
+	r := p.sevro("report", "--format", "json").report()
+	assert.Equal(t, 1, r.Cases[0].Unrecorded)
+	assert.Nil(t, r.Arms[0].CostUSD)
 }

@@ -57,6 +57,9 @@ func column(a *report.Arm) string {
 	if a.Scripted && strings.HasPrefix(a.Name, "wrong-") {
 		return "wrong agents"
 	}
+	if a.Scripted && !strings.HasSuffix(a.Route, ":"+a.Name) { // it is named after a real CLI
+		return a.Name + " (scripted)"
+	}
 	return a.Name
 }
 

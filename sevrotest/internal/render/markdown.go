@@ -39,9 +39,11 @@ func markdown(w io.Writer, r *report.Report) error {
 		b.WriteString("\n| Case | Arm | Result | First cause |\n|---|---|---|---|\n")
 	}
 	for _, a := range bad[:min(len(bad), mostShown)] {
-		cause := first(a).Reason
-		if failures := first(a).Failures; len(failures) > 0 {
-			cause = failures[0].Name + ": " + failures[0].Detail
+		var cause string
+		if t := first(a); t != nil && len(t.Failures) > 0 {
+			cause = t.Failures[0].Name + ": " + t.Failures[0].Detail
+		} else if t != nil {
+			cause = t.Reason
 		}
 		fmt.Fprintf(&b, "| %s | %s | %s | %s |\n", literal(a.Case), literal(a.Name), literal(why(a)), literal(cause))
 	}

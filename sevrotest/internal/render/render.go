@@ -53,6 +53,10 @@ func Text(w io.Writer, r *report.Report) error {
 	for _, a := range bad[:min(len(bad), mostShown)] {
 		t := first(a)
 		fmt.Fprintf(&b, "FAIL %s, %s: %s\n", oneLine(a.Case), oneLine(a.Name), oneLine(why(a)))
+		if t == nil {
+			b.WriteString("\n")
+			continue
+		}
 		for _, f := range t.Failures {
 			b.WriteString(indented(fmt.Sprintf("%s: %s (%s)", f.At, f.Name, f.Status), "     ") + indented(f.Detail, "       "))
 		}

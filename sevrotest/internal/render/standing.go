@@ -28,8 +28,10 @@ func (s standing) String() string {
 func standingOf(a *report.Arm) standing {
 	stopped := slices.ContainsFunc(a.Trials, func(t *report.Trial) bool { return t.Execution == engine.ExecutionCancelled })
 	switch {
-	case len(a.Trials) == 0:
+	case len(a.Trials)+a.Unrecorded == 0:
 		return unstarted
+	case len(a.Trials) == 0:
+		return unassessed
 	case a.Test == "pass":
 		return passed
 	case a.Test == "skip" && !stopped:
@@ -69,8 +71,12 @@ func caseStanding(arms []*report.Arm) (greatest standing) {
 func headline(r *report.Report) []string {
 	cases := byCase(r)
 	var counts [failed + 1]int
+	var partly int
 	for _, arms := range cases {
-		counts[caseStanding(arms)]++
+		s := caseStanding(arms)
+		if counts[s]++; s != unstarted && slices.ContainsFunc(arms, func(a *report.Arm) bool { return standingOf(a) == unstarted }) {
+			partly++
+		}
 	}
 	var parts []string
 	for _, s := range []standing{passed, failed, unassessed, skipped, unstarted} {
@@ -82,6 +88,9 @@ func headline(r *report.Report) []string {
 	if !slices.ContainsFunc(r.Cases, func(a *report.Arm) bool { return a.Passed+a.Failed > 0 }) {
 		lines = append(lines, "Nothing was assessed.")
 	}
+	if partly > 0 {
+		lines = append(lines, "In "+report.Plural(partly, "case")+", some arms had no trial.")
+	}
 	if r.Scripted() {
 		lines = append(lines, "A scripted run: it checks the evals themselves, and is no model's result.")
 	}
@@ -91,8 +100,11 @@ func headline(r *report.Report) []string {
 	return lines
 }
 
-// first returns the trial that best explains an arm's trouble.
+// first returns the trial that best explains an arm's trouble, or nil if none has a record.
 func first(a *report.Arm) *report.Trial {
+	if len(a.Trials) == 0 {
+		return nil
+	}
 	i := slices.IndexFunc(a.Trials, func(t *report.Trial) bool { return t.Verdict == a.Verdict })
 	if i < 0 {
 		i = slices.IndexFunc(a.Trials, func(t *report.Trial) bool { return t.Verdict != engine.VerdictPassed })
@@ -102,8 +114,10 @@ func first(a *report.Arm) *report.Trial {
 
 func why(a *report.Arm) string {
 	switch {
-	case len(a.Trials) == 0:
+	case len(a.Trials)+a.Unrecorded == 0:
 		return "no trial of this arm was run"
+	case len(a.Trials) == 0:
+		return "no trial that began has a record"
 	case a.Test == "":
 		return "the run ended before this arm did"
 	}
