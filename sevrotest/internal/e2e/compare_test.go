@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -93,6 +94,7 @@ func reportOn(t *testing.T, dir string) *report.Report {
 	run, err := evidence.Find("", dir, nil)
 	require.NoError(t, err)
 	r := report.Of(run, ".", true)
+	r.Started = time.Time{}
 	for _, arm := range r.Cases {
 		for _, trial := range arm.Trials {
 			trial.Seconds = nil
