@@ -22,6 +22,7 @@ import (
 // mark, the name, the number of arguments and the arguments, each ended by NUL.
 const (
 	callPipe = "calls"
+	idle     = ".idle" // ends its name between turns; Landlock grants the pipe itself, so it is never made anew
 	callMark = "sevro-call"
 	maxCalls = 64 << 20 // bytes in one turn
 )
@@ -50,7 +51,7 @@ func writeStubs(spec *Spec, agent *Shell) error {
 	if info, err := os.Lstat(loginProfile); err == nil && info.Mode().IsRegular() && agent.site.runner.sandbox.Remaps() {
 		agent.give("", sandbox.Mount{Path: agent.site.path(kitDir + "/profile"), Inside: loginProfile})
 	}
-	return files.Write(agent.site.path(kitDir))
+	return cmp.Or(files.Write(agent.site.path(kitDir)), makePipe(agent.site.path(kitDir+"/"+callPipe+idle)))
 }
 
 const loginProfile = "/etc/profile"
@@ -59,8 +60,7 @@ const loginProfile = "/etc/profile"
 // process of the turn has ended. That returns the calls, and why there may
 // have been more.
 func recordCalls(pipe string) (func() (calls []Call, gap string), error) {
-	_ = os.Remove(pipe) // the last turn's
-	if err := makePipe(pipe); err != nil {
+	if err := cmp.Or(os.Rename(pipe+idle, pipe), os.Chmod(pipe, 0o600)); err != nil {
 		return nil, err
 	}
 	keepOpen, err := os.OpenFile(pipe, os.O_RDWR, 0)
@@ -86,7 +86,7 @@ func recordCalls(pipe string) (func() (calls []Call, gap string), error) {
 	return func() ([]Call, string) {
 		keepOpen.Close()
 		<-done
-		_ = os.Remove(pipe) // or a check that ran a stub would wait for a reader
+		_ = os.Rename(pipe, pipe+idle) // or a check that ran a stub would wait for a reader
 		return calls, gap
 	}, nil
 }

@@ -112,3 +112,14 @@ func scopeSignals() error {
 	}
 	return nil
 }
+
+// fifos lists the named pipes in dir, which a read-only mount lets through.
+func fifos(dir string) (paths []string) {
+	entries, _ := os.ReadDir(dir) // a file has none
+	for _, e := range entries {
+		if e.Type()&os.ModeNamedPipe != 0 {
+			paths = append(paths, filepath.Join(dir, e.Name()))
+		}
+	}
+	return paths
+}

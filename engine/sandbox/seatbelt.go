@@ -49,9 +49,7 @@ func (s *Sandbox) seatbelt(p Plan, self string) []string {
 		if m.Writable {
 			add("allow file-write* network-bind network-outbound", m.Path)
 		}
-		for _, pipe := range fifos(m.Path) {
-			add("allow file-write-data", pipe)
-		}
+		fmt.Fprintf(&profile, "(allow file-write-data (require-all (vnode-type FIFO) (subpath (param \"P%d\"))))\n", len(args)/2-1)
 		for _, path := range resolve(m.Hide) {
 			add("deny file-read-data", path)
 		}

@@ -103,14 +103,3 @@ func Within(dir, path string) bool {
 	rest, ok := strings.CutPrefix(path, dir)
 	return ok && (rest == "" || rest[0] == filepath.Separator || dir == "/")
 }
-
-// fifos lists the named pipes in dir, which a read-only mount lets through.
-func fifos(dir string) (paths []string) {
-	entries, _ := os.ReadDir(dir) // a file has none
-	for _, e := range entries {
-		if e.Type()&os.ModeNamedPipe != 0 {
-			paths = append(paths, filepath.Join(dir, e.Name()))
-		}
-	}
-	return paths
-}

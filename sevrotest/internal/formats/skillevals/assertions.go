@@ -86,9 +86,6 @@ func readAssertion(v formats.Value) formats.Check {
 	}
 	kind := o.Take("type", "check_method", "kind", "method")
 	name := cmp.Or(claim.Str, o.Get("name").Str, v.Compact())
-	if command := o.Take("command", "cmd", "script", "run"); !command.Empty() {
-		command.Problem("an assertion cannot run a command: write the case as a scenario")
-	}
 	o.Rest = slices.DeleteFunc(o.Rest, func(field formats.Value) bool {
 		key := formats.Fold(field.Key)
 		return field.Empty() || key == "gate" || key != "path" && describes.MatchString(key)
@@ -96,6 +93,9 @@ func readAssertion(v formats.Value) formats.Check {
 	details := len(o.Rest)
 	if lines := exactLines(formats.Fold(kind.Str), o); len(lines) > 0 && len(o.Rest) == 0 {
 		return formats.Check{Name: oneLine(name), At: v.At(), Lines: lines}
+	}
+	if command := o.Take("command", "cmd", "script", "run"); !command.Empty() {
+		command.Problem(`an assertion runs a command only with the type "command_succeeds": a judge cannot run it`)
 	}
 	if details == 0 && claim.Type == gjson.String && !negative.MatchString(formats.Fold(kind.Str)) {
 		return prose(v, name, claim.Required().Str)

@@ -18,6 +18,8 @@ import (
 
 var promptKeys = []string{"prompt", "query", "question", "task", "user_prompt", "user_request", "user_message", "user_input", "input", "request"}
 
+const promptFileKey = "prompt_file"
+
 // An eval is one case as it is read.
 type eval struct {
 	engine.Case
@@ -73,8 +75,11 @@ func label(o *formats.Object) string {
 // readTurns reads what is left of a case: its prompt or prompts, and what is asserted after each.
 func (e *eval) readTurns(o *formats.Object) {
 	turns := o.Take("turns")
-	if prompt := o.Take(promptKeys...); prompt.Given() || !turns.Given() {
+	if file := o.Take(promptFileKey); !file.Empty() {
+		e.turns = append(e.turns, turn{prompt: e.promptFile(file)})
+	} else if prompt := o.Take(promptKeys...); prompt.Given() || !turns.Given() {
 		e.turns = append(e.turns, turn{prompt: prompt.Required().Text()})
+		o.Rest = slices.DeleteFunc(o.Rest, func(v formats.Value) bool { return v.Raw == prompt.Raw })
 	}
 	for _, v := range turns.List() {
 		if !v.IsObject() {

@@ -19,7 +19,7 @@ import (
 var (
 	searches = regexp.MustCompile(`^(output|response|text|string|content|file)?(must|should|does)?(not|no)?(contains?|includes?|match(es)?|regexp?|grep|pattern|substring)` +
 		`(phrase|pattern|text|string|match|regex)?(any|all|none)?$`)
-	exists    = regexp.MustCompile(`^file(not|doesnot)?exists?$`)
+	exists    = regexp.MustCompile(`^(file|dir|directory)(not|doesnot)?exists?$|^filematchesglob$`)
 	isPattern = regexp.MustCompile(`match|regex|grep|pattern`)
 	negative  = regexp.MustCompile(`not|^no|none$|absen|negative|forbid|exclude`)
 )
@@ -38,10 +38,13 @@ func exactLines(kind string, o *formats.Object) (lines []engine.Check) {
 	} else if nested.Given() {
 		return nil
 	}
-	file := o.Take("path", "file", "file_path")
+	if kind == "commandsucceeds" {
+		return []engine.Check{succeeds(o.Take("command").Required().Text())}
+	}
+	file := o.Take("path", "file", "file_path", "glob")
 	switch in := output(); {
 	case exists.MatchString(kind) && file.Type == gjson.String:
-		return negated(kind, fileExists(file.Str))
+		return append(negated(kind, fileExists(file.Str)), search("pattern", filesAt(file.Str), o.Take("content_pattern"), true)...)
 	case !searches.MatchString(kind) || file.Given() && file.Type != gjson.String || strings.HasPrefix(kind, "file") && !file.Given():
 		return nil
 	default:
@@ -124,5 +127,19 @@ func filesAt(glob string) graders.Input {
 			e.Omitted("there is no %s", glob)
 		}
 		return strings.Join(contents, "\n")
+	})
+}
+
+// notFound is a shell's exit code for a program that does not exist.
+const notFound = 127
+
+func succeeds(line string) engine.Check {
+	return graders.Custom(line, func(e *engine.Evidence) engine.Result {
+		out := e.Exec("", "/bin/sh", "-c", line)
+		r := graders.Exited(out)
+		if program, _, _ := strings.Cut(line, " "); out.ExitCode == notFound && !strings.Contains(program, "/") {
+			r.Status = engine.Error
+		}
+		return r
 	})
 }

@@ -81,17 +81,34 @@ func (e *eval) readInput(v formats.Value, whole bool) []input {
 	return []input{in}
 }
 
-// find returns the real path of an input, which must lie in the file's own repository.
+// find returns the real path of an input, which must lie in the file's own
+// repository. It may be written from where the skill once was, or is installed.
 func (e *eval) find(name string) string {
+	name = strings.ReplaceAll(name, `\`, "/")
 	dirs := ancestors(e.path)
 	root, _ := filepath.EvalSymlinks(dirs[len(dirs)-1]) // the file has been read
+	var places []string
 	for _, base := range slices.Concat([]string{e.mount.Origin}, dirs, []string{filepath.Join(dirs[0], "files"), filepath.Join(dirs[0], "fixtures")}) {
-		found, err := filepath.EvalSymlinks(filepath.Join(base, strings.ReplaceAll(name, `\`, "/")))
-		if err == nil && name != "" && sandbox.Within(root, found) {
+		places = append(places, filepath.Join(base, name))
+	}
+	if _, own, ok := strings.Cut(name, "/evals/"); ok {
+		places = append(places, filepath.Join(dirs[0], own))
+	}
+	for _, place := range places {
+		if found, err := filepath.EvalSymlinks(place); err == nil && name != "" && sandbox.Within(root, found) {
 			return found
 		}
 	}
 	return ""
+}
+
+// promptFile returns the text of the file that v names.
+func (e *eval) promptFile(v formats.Value) string {
+	data, err := os.ReadFile(e.find(v.Text()))
+	if err != nil {
+		v.Problem("the prompt's file %q is not in the skill or beside this file", v.Str)
+	}
+	return text.Decode(data)
 }
 
 // load leaves the evals out of a folder. A file that is listed by itself is the author's choice, unless it is this one.

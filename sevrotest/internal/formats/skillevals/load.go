@@ -136,7 +136,7 @@ func (f *file) read(root formats.Value) (cases []formats.Value) {
 
 func isCase(v formats.Value) bool {
 	o := v.Apart().Fields()
-	return o.Take(promptKeys...).Given() || o.Take("turns").IsArray()
+	return o.Take(promptKeys...).Given() || o.Take("turns").IsArray() || o.Take(promptFileKey).Given()
 }
 
 // lists returns the cases of every list of them, whatever it is called.
@@ -158,7 +158,7 @@ func (f *file) lists(o *formats.Object) (cases []formats.Value) {
 var (
 	// describes matches the fields that are for people, or for a report.
 	describes = regexp.MustCompile(`^(\$?schema.*|.*version|.*ids?|(eval|case|test|skill)?(name|slug|title|label|type|kind|path)|desc(ription)?|summary|.*notes?|.*comments?|tags?|labels|` +
-		`categor(y|ies)|class|group|difficulty|priority|severity|weight|reason(ing)?|rationale|purpose|why|trap|author|created.*|updated.*|metadata|meta|source|liveonly|skill)$`)
+		`categor(y|ies)|class|group|difficulty|priority|severity|weight|reason(ing)?|rationale|purpose|why|trap|author|created.*|updated.*|metadata|meta|source|liveonly|skill|scenario)$`)
 	// prepares matches those that give the agent something more than its prompt.
 	prepares = regexp.MustCompile(`^(fixture|setup|prepare|prerun|precondition|preconditions|before|seed|env$|environment|system|runner|history|conversation|messages|mock|stub|workspace|cwd$|workdir|repo$|attachment|followup)`)
 )
@@ -168,7 +168,7 @@ var (
 func unknown(field formats.Value) (notes []string) {
 	switch key := formats.Fold(field.Key); {
 	case field.Empty() || field.Raw == "false":
-	case prepares.MatchString(key):
+	case prepares.MatchString(key) && !strings.Contains(key, "assert"):
 		field.Problem("%q would change the task, and is not understood: put it in the prompt or the files, or write the case as a scenario", field.Key)
 	case !describes.MatchString(key):
 		notes = append(notes, fmt.Sprintf("%s: %q is not understood, and has no effect", field.At(), field.Key))

@@ -51,7 +51,10 @@ func (s *skills) of(file, name string) (engine.Mount, engine.Skill, error) {
 		names[0] = sibling.Get("skill_name").Str
 	}
 	if names[0] == "" {
-		names = []string{formats.Stem(file), filepath.Base(dirs[0]), owner(file)}
+		names[0] = formats.Stem(file)
+		for _, dir := range dirs[:min(len(dirs), 2)] {
+			names = append(names, strings.TrimSuffix(filepath.Base(dir), "-workspace"))
+		}
 	}
 	for _, name := range names {
 		if dir, err := s.named(dirs, name); dir != "" || err != nil {
@@ -61,7 +64,7 @@ func (s *skills) of(file, name string) (engine.Mount, engine.Skill, error) {
 			return s.load(dir)
 		}
 	}
-	return engine.Mount{}, engine.Skill{}, fmt.Errorf(`the file lies in no skill, and no skill below %s is called %q: name it under "skill_name"`, dirs[len(dirs)-1], names[len(names)-1])
+	return engine.Mount{}, engine.Skill{}, fmt.Errorf(`the file lies in no skill, and no skill below %s has a name among %q: name it under "skill_name"`, dirs[len(dirs)-1], names)
 }
 
 // IsSkill also takes a folder whose SKILL.md is misspelt, so that loading it can say so.

@@ -1,0 +1,205 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sevro-go/sevro/engine"
+	"github.com/sevro-go/sevro/sevrotest/internal/testenv"
+)
+
+const tidySkill = "---\nname: tidy\ndescription: Tidy a repository.\n---\nRemove whatever nothing refers to any longer, and say what went.\n"
+
+// judgeByWord finds a proposition true unless it has the word FALSE.
+const judgeByWord = `#!/bin/sh
+awk -F'"' '/^ *"id": /{id=$4} /^ *"text": /{printf "%s{\"id\":\"%s\",\"reason\":\"r\",\"holds\":%s}", n++ ? "," : "{\"verdicts\":[", id, /FALSE/ ? "false" : "true"} END{print "]}"}'
+`
+
+const skillsTest = "-run=^TestSkills$"
+
+func withEvals(t *testing.T, evals string, more files) *project {
+	p := newProject(t, files{"skills/tidy/SKILL.md": tidySkill, "skills/tidy/evals/evals.json": evals, "judge": judgeByWord})
+	p.write(more)
+	return p
+}
+
+func TestEvalsJSONInItsShapes(t *testing.T) {
+	t.Parallel()
+	const passed, failed = engine.Passed, engine.Failed
+	for name, c := range map[string]struct {
+		evals, test string
+		want        map[string]engine.Status
+	}{
+		"documented": {`{"skill_name": "tidy", "evals": [{"id": 1, "prompt": "echo hi", "expected_output": "FALSE", "files": [], "assertions": ["It greets.", "FALSE"]}]}`,
+			"1", map[string]engine.Status{"It greets.": passed, "FALSE": failed}},
+		"only an outcome": {`{"evals": [{"id": "a b", "prompt": "echo hi", "expected_output": "FALSE", "expectations": []}]}`, "a-b", map[string]engine.Status{"expected_output": failed}},
+		"bare": {`[{"id": 2, "name": "x", "task": "echo hi", "trap": "t", "assertions": [{"id": "1.1", "text": "One"}, {"name": "n", "description": "Two"}, {"text": "FALSE", "type": "semantic"}]}]`,
+			"2-x", map[string]engine.Status{"One": passed, "Two": passed, "FALSE": failed}},
+		"cases": {`{"skill": "tidy", "cases": [{"slug": "s", "question": "echo hi", "ground_truth": "g", "expected_script": null, "expected_behavior": ["One"], "failure_conditions": ["FALSE"]}]}`,
+			"s", map[string]engine.Status{"One": passed, "failure_conditions: FALSE": failed}},
+		"lone, as Windows saves it": {"\ufeff{\r\n\"Prompt\": \"echo é\",\r\n\"expectedOutput\": \"Un café.\",\r\n\"files\": null}\r\n", "1", map[string]engine.Status{"expected_output": passed}},
+		"turns": {`[{"turns": [{"prompt": "echo one", "assertions": [{"text": "1", "type": "contains", "value": "one"}]}, "echo two"], "assertions": [{"text": "2", "type": "contains", "value": "one"}]}]`,
+			"1", map[string]engine.Status{"1": passed, "2": failed}},
+		"exact": {`[{"prompt": "mkdir out; echo Total: 42 >out/sum.txt; echo Done", "assertions": [
+			{"text": "a", "type": "contains_phrase", "phrase": "done"}, {"text": "b", "type": "contains_phrase", "phrase": "done", "case_sensitive": true},
+			{"text": "c", "type": "contains_pattern", "pattern": "^Total: (?=\\d\\d$)"}, {"text": "d", "type": "not_contains_pattern", "pattern": "\\d+"},
+			{"description": "e", "type": "file_exists", "path": "sum.txt"}, {"description": "f", "type": "file_exists", "path": "out/*.md"},
+			{"text": "g", "check": {"contains_any": ["nope", "42"]}}, {"text": "h", "check": {"contains_all": ["nope", "42"]}},
+			{"text": "i", "type": "file_contains", "path": "out/sum.txt", "pattern": "Done"}, {"text": "j", "type": "command_succeeds", "command": "grep -q 42 out/sum.txt"},
+			{"text": "k", "type": "contains", "value": "done", "unless": "FALSE"}, {"text": "l", "type": "not_contains", "value": "sum.txt"}]}]`,
+			"1", map[string]engine.Status{"a": passed, "b": failed, "c": passed, "d": failed, "e": passed, "f": failed, "g": passed, "h": failed, "i": failed, "j": passed, "k": failed, "l": passed}},
+	} {
+		p := withEvals(t, c.evals, nil)
+		trial := p.run(skillsTest, withJudge()).test("TestSkills/tidy/" + c.test + "/exec/trial-1")
+		assert.Equal(t, c.want, trial.statuses(), name)
+		assert.Empty(t, trial.record().Notes, name)
+		dry := p.run(skillsTest).exits(0).test("TestSkills/tidy/" + c.test + "/dry/trial-1")
+		assert.Equal(t, "skip not_run not_requested not_assessed", dry.action+" "+dry.states(), name)
+	}
+}
+
+func TestTheJudgeOfAnImportSeesTheWorkInOneCall(t *testing.T) {
+	t.Parallel()
+	p := withEvals(t, `[{"prompt": "echo $((6*7))-written >a.txt; mkdir .venv; echo $((1+1))-installed >.venv/x; echo $((2*4))-said", "assertions": ["One", "Two", "Three"]}]`, nil)
+	assert.Contains(t, p.run(skillsTest, once()).exits(1).output, "set SEVRO_JUDGE")
+	trial := p.run(skillsTest, withJudge()).exits(0).only()
+	assert.Equal(t, 1, trial.record().Judge.Calls)
+	asked := trial.file("judge/1/transcript.jsonl")
+	assert.Contains(t, asked, "42-written")
+	assert.Contains(t, asked, "8-said")
+	assert.NotContains(t, asked, "2-installed")
+
+	replayed := p.run(skillsTest, "SEVRO_HOST=replay:latest SEVRO_JUDGE=exec:./judge", strings.TrimPrefix(shell(), "SEVRO_HOST=exec:/bin/sh")).exits(0).only()
+	assert.Equal(t, 0, replayed.record().Judge.Calls)
+}
+
+func TestInputsLandWhereThePromptSays(t *testing.T) {
+	t.Parallel()
+	inputs := files{"skills/tidy/evals/files/a.csv": "a", "skills/tidy/evals/files/lib/b.txt": "b", "outside.txt": "o"}
+	for listed, want := range map[string]string{
+		`["evals/files/a.csv", "evals/files/lib/b.txt"], "prompt": "git ls-files # data/a.csv"`: "data/a.csv data/lib/b.txt",
+		`["files/a.csv"], "prompt": "git ls-files # ./a.csv."`:                                  "a.csv",
+		`["evals\\files\\a.csv"], "prompt": "git ls-files"`:                                     "evals/files/a.csv",
+		`["evals"], "prompt": "git ls-files"`:                                                   "evals/files/a.csv evals/files/lib/b.txt",
+		`[{"path": "src/x.js", "content": ""}, "../../outside.txt"], "prompt": "git ls-files"`:  "outside.txt src/x.js",
+		`[], "fixture": "files", "prompt": "git ls-files"`:                                      "a.csv lib/b.txt",
+	} {
+		p := withEvals(t, `[{"files": `+strings.Replace(listed, "git ls-files", "git ls-files; exit", 1)+`}]`, inputs)
+		turn := p.run(skillsTest, once()).exits(0).only().record().Turns[0]
+		assert.Equal(t, want, strings.Join(strings.Fields(turn.Answer), " "), listed)
+		if name, _, _ := strings.Cut(want, "/files"); !strings.Contains(listed, "fixture") {
+			assert.Contains(t, turn.Prompt, strings.Fields(name)[0], "the agent is told")
+		}
+	}
+}
+
+func TestABadFileOrCaseFailsAlone(t *testing.T) {
+	t.Parallel()
+	p := withEvals(t, `{"evals": [
+{"id": "good", "prompt": "echo hi", "assertions": ["One"], "mood": "calm"},
+{"id": "mute", "prompt": ""},
+{"id": "setup", "prompt": "p", "runner_instructions": "Start the database first."},
+{"id": "input", "prompt": "p", "files": ["gone.csv"]},
+{"id": "escape", "prompt": "p", "files": ["../../../home"]},
+{"id": "pattern", "prompt": "p", "assertions": [{"type": "regex", "pattern": "("}]},
+{"id": "twice", "prompt": "p", "prompt": "q"},
+{"id": "flag", "query": "p", "should_trigger": "false"},
+{"id": "inline", "prompt": "p", "files": [{"path": "../x", "content": "x"}]}]}`, files{
+		"skills/torn/SKILL.md": tidySkill, "skills/torn/evals/evals.json": "{\n\"evals\": [,]}",
+		"skills/none/SKILL.md": tidySkill, "skills/none/evals/evals.json": "[]",
+	})
+	r := p.run(skillsTest, withJudge()).exits(1)
+	good := r.test("TestSkills/tidy/good/exec/trial-1")
+	assert.Equal(t, "pass", good.action)
+	assert.Equal(t, []string{`skills/tidy/evals/evals.json:2: "mood" is not understood, and has no effect`}, good.record().Notes)
+	for name, want := range map[string]string{
+		"tidy/mute": `:3: "prompt" is missing`, "tidy/setup": `:4: "runner_instructions" would change the task`, "tidy/input": `:5: the input "gone.csv"`,
+		"tidy/escape": ":6: the input", "tidy/pattern": ":7: ", "tidy/twice": `:8: the key "prompt" is given twice`, "tidy/flag": `:9: "should_trigger" is "false": want true or false`,
+		"tidy/inline": `:10: bad file name`, "torn/evals": ":2: not JSON", "none/evals": ":1: it holds no case",
+	} {
+		arm := r.test("TestSkills/" + name + "/exec")
+		assert.Equal(t, "fail", arm.action, name)
+		assert.Contains(t, arm.output, "evals.json"+want, name)
+	}
+	assert.Contains(t, p.run(skillsTest, "GLOB=skils/*").exits(1).output, "nothing matches")
+}
+
+func TestAFileFindsItsSkillByName(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, files{
+		"plugins/a/skills/tidy/SKILL.md": tidySkill, "plugins/a/skills/other/SKILL.md": "---\nname: other\n---\nOther.\n",
+		"misc/one/evals.json":   `{"skill_name": "tidy", "evals": [{"prompt": "ls .agents/skills"}]}`,
+		"misc/one/queries.json": `[{"query": "ls .agents/skills", "should_trigger": true}]`,
+		"misc/tidy/evals.json":  `[{"prompt": "ls .agents/skills"}]`,
+		"misc/lost/evals.json":  `[{"prompt": "ls"}]`,
+	})
+	r := p.run(skillsTest, once(), "GLOB=misc/*").exits(1)
+	for _, name := range []string{"tidy/1", "tidy/1~2", "tidy/queries/1"} {
+		assert.Equal(t, "tidy\n", r.test("TestSkills/" + name + "/exec/trial-1").record().Turns[0].Answer)
+	}
+	assert.Contains(t, r.test("TestSkills/lost/evals/exec").output, "the file lies in no skill")
+}
+
+func TestTheAgentCannotFindTheAnswers(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "bwrap")
+	const search = `grep -rlsE 'heli[o]trope|nothing ref[e]rs' /trial /tmp /proc/*/environ /proc/*/cmdline %s; git log -p --all | grep 'heli[o]trope'; exit 0`
+	p := newProject(t, files{"judge": judgeByWord})
+	evals := fmt.Sprintf(`[{"prompt": %q, "files": ["evals"], "expected_output": "heliotrope", "assertions": ["heliotrope"]}]`, fmt.Sprintf(search, p.root))
+	p.write(files{
+		"skills/tidy/SKILL.md": tidySkill, "skills/tidy/evals/evals.json": evals, "skills/tidy/evals/input.txt": "input",
+		"skills/tidy/evals/old.json": evals, "skills/tidy/more.json": evals, "skills/tidy/tests/cases.json": evals, "skills/tidy/tests/golden.md": "heliotrope",
+		"skills/tidy/work/iteration-1/outputs/answer.md": "heliotrope", "skills/tidy/assets/lint.json": `{"assertions": "nothing refers"}`,
+	})
+	answer := p.run(skillsTest, withJudge()).exits(0).only().record().Turns[0].Answer
+	assert.ElementsMatch(t, []string{"/trial/work/.agents/skills/tidy/SKILL.md", "/trial/work/.agents/skills/tidy/assets/lint.json"}, strings.Fields(answer))
+}
+
+func TestTriggerSets(t *testing.T) {
+	t.Parallel()
+	eachCLI(t, func(t *testing.T, host string) {
+		p := newProject(t, files{"skills/tidy/SKILL.md": tidySkill, "skills/tidy/evals/triggers.json": `[
+			{"query": "Do LOAD-IT.", "should_trigger": true}, {"query": "Do nothing.", "should_trigger": true},
+			{"query": "Do LOAD-IT.", "should_trigger": false}, {"query": "Do nothing.", "should_trigger": false}]`})
+		load := reply{tool: "Skill", input: `{"skill":"tidy"}`}
+		if host == "codex" {
+			load = run(host, "cat .agents/skills/tidy/SKILL.md")
+		}
+		m := newModel(t, func(r request) reply {
+			switch body := r.body.Raw; {
+			case !strings.Contains(body, "42-listed"):
+				return run(host, "echo $((6*7))-listed")
+			case strings.Contains(body, "LOAD-IT") && !strings.Contains(body, "nothing refers to"):
+				return load
+			}
+			return reply{text: "done"}
+		})
+		r := p.run(skillsTest, m.live(host), "SEVRO_BASELINE=none").exits(1)
+		arms := func(actions ...string) map[string]string {
+			want := map[string]string{}
+			for i, action := range actions {
+				want[fmt.Sprintf("TestSkills/tidy/triggers/%d/%s", i+1, host)] = action
+			}
+			return want
+		}
+		assert.Equal(t, arms("pass", "fail", "fail", "pass"), r.actions(`/\d/[\w-]+$`), "no baseline is paid for")
+
+		dead := newModel(t, func(request) reply { return reply{status: 400, text: "broken"} })
+		r = p.run(dead.live(host), "-run=^TestSkills$/tidy/triggers/4").exits(1)
+		assert.Equal(t, "not_assessed", r.only().attrs["sevro.verdict"])
+	})
+}
+
+func TestAPromptsOwnInvocationWorksOnEveryHost(t *testing.T) {
+	t.Parallel()
+	eachCLI(t, func(t *testing.T, host string) {
+		p := withEvals(t, `[{"prompt": "/tidy the docs", "expected_skill": "tidy"}]`, nil)
+		turn := p.run(skillsTest, playing(t, nil, nil).live(host)).exits(0).only().record().Turns[0]
+		require.True(t, turn.Dispatched)
+		assert.Equal(t, "the docs", turn.Prompt)
+	})
+}
