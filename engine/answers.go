@@ -51,7 +51,8 @@ func withoutAnswers(files fixture.Files) fixture.Files {
 		}
 	}
 	maps.DeleteFunc(kept, func(name, _ string) bool {
-		for ; name != "." && !folders[name]; name = path.Dir(name) {
+		for name != "." && !folders[name] {
+			name = path.Dir(name)
 		}
 		return folders[name]
 	})

@@ -99,7 +99,7 @@ func (l *Ledger) catchUp() error {
 	for in := bufio.NewReader(io.NewSectionReader(f, l.offset, math.MaxInt64-l.offset)); ; {
 		line, err := in.ReadBytes('\n')
 		if err != nil { // an unfinished line is read again next time
-			return nil //nolint:nilerr // the end of the file
+			return nil
 		}
 		var e ledgerEntry
 		if l.offset += int64(len(line)); json.Unmarshal(line, &e) == nil {

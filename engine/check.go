@@ -55,6 +55,7 @@ type Check struct {
 	Negated  bool // passed and failed are swapped
 	Observed bool // the result is recorded, and decides nothing
 	Latest   bool // it sees only the latest turn
+	Attempts bool // it also sees the tool calls that the host refused
 	Action   bool // it can fail, but asserts nothing
 }
 
@@ -162,7 +163,7 @@ func (t *Trial) grade(c Check, e *Evidence, limit time.Duration) *line {
 	var cancel context.CancelFunc
 	e.ctx, cancel = context.WithTimeoutCause(t.ctx, limit, errTooSlow)
 	defer cancel()
-	if c.Latest {
+	if e.attempts = c.Attempts; c.Latest {
 		e.from = t.Turns() - 1
 	}
 	l := &line{check: c, turn: t.Turns()}

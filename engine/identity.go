@@ -176,7 +176,7 @@ func (r *Runner) sum(name string) string {
 		case !d.IsDir():
 			sums[strings.TrimPrefix(file, name)], _ = os.Readlink(file)
 		}
-		return nil
+		return nil //nolint:nilerr // what cannot be read is left out
 	})
 	r.sums.Store(name, digest(sums))
 	return digest(sums)

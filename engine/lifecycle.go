@@ -15,6 +15,7 @@ import (
 	"github.com/sevro-go/sevro/engine/gateway"
 	"github.com/sevro-go/sevro/engine/internal/tree"
 	"github.com/sevro-go/sevro/engine/scratch"
+	"github.com/sevro-go/sevro/engine/text"
 )
 
 // A Prepared is a case whose fixture is built once, for its first trial.
@@ -209,12 +210,25 @@ func (t *Trial) settle() {
 	if t.Turns() > 0 {
 		r.Turns, r.Usage, r.Skills = t.stage.turns, totalUsage(t.stage.turns), t.newEvidence(nil).skills()
 	}
-	if t.conclude(); t.plan.Lift {
+	if t.conclude(); r.Scripted && r.Verdict == VerdictFailed {
+		r.Notes = append(r.Notes, t.failedSteps()...)
+	}
+	if t.plan.Lift {
 		without := *r
 		without.Checks = unaided
 		without.conclude(t.c.Policy)
 		r.Unaided = without.Verdict
 	}
+}
+
+// failedSteps may explain why a scripted agent, which goes on after one, did not pass.
+func (t *Trial) failedSteps() (notes []string) {
+	for event := range evidence.Lines[Event](t.folder, transcriptFile) {
+		if event.Failed {
+			notes = append(notes, fmt.Sprintf("a step failed: %s %s%s", event.Tool, text.Head(event.Input, 200), text.Quote(text.Tail(event.Result, 500))))
+		}
+	}
+	return notes
 }
 
 func (t *Trial) conclude() {

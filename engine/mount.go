@@ -146,6 +146,9 @@ func NewMount(name string, files fixture.Files) (Mount, error) {
 	}
 	skills := "."
 	for _, manifest := range manifests {
+		if _, skill := m.Files[skillFile]; skill { // a skill that is published as a plugin of its own is still one skill
+			delete(m.Files, manifest)
+		}
 		if content, ok := m.Files[manifest]; ok {
 			var declared struct{ Name string }
 			if err := json.Unmarshal([]byte(content), &declared); err != nil {

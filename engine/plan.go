@@ -41,7 +41,8 @@ type ArmPlan struct {
 	Baseline  string    `json:"baseline,omitempty"` // "none" or a commit
 	Planned   int       `json:"planned"`
 	Threshold Threshold `json:"threshold"`
-	Identity  Identity  `json:"identity"`
+	Identity  Identity  `json:"identity,omitzero"`
+	Broken    string    `json:"broken,omitempty"` // why its case could not be read; then no trial is planned
 }
 
 // BaselineSuffix follows an arm's name in that of its baseline.

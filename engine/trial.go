@@ -130,7 +130,7 @@ func (t *Trial) resolve(p *Prompt) error {
 	skill, err := t.c.Spec.Skill(p.Skill)
 	if _, absent := t.spec.Skill(skill.Name); err == nil && absent != nil { // a baseline without the skill
 		p.Skill, p.Text = "", cmp.Or(p.Text, skill.Description)
-		return nil
+		return nil //nolint:nilerr // the plain prompt stands in
 	}
 	if p.Skill = skill.Name; t.plan.Replay != nil {
 		return err

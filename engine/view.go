@@ -26,6 +26,7 @@ type Evidence struct {
 	shell    *Shell
 	log      func(string)
 	from     int // the index of the first turn in view
+	attempts bool
 	examined []Source
 	problem  *Result
 }
@@ -141,7 +142,7 @@ func (e *Evidence) Recorded() iter.Seq2[string, io.Reader] {
 
 // Tools returns the tool calls that the host carried out, for subagents too.
 func (e *Evidence) Tools() iter.Seq[Event] {
-	return e.events(ToolsSource, func(event Event) bool { return event.Type == ToolEvent && !event.Blocked })
+	return e.events(ToolsSource, func(event Event) bool { return event.Type == ToolEvent && (!event.Blocked || e.attempts) })
 }
 
 // Subagents returns an event for each subagent that ran.

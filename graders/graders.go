@@ -38,6 +38,12 @@ func LatestTurn(c engine.Check) engine.Check {
 	return c
 }
 
+// Attempted widens c to the tool calls that the host refused.
+func Attempted(c engine.Check) engine.Check {
+	c.Name, c.Attempts = c.Name+", or tried to", true
+	return c
+}
+
 // Named gives c the name under which it is reported, and by which a wrong agent refers to it.
 func Named(name string, c engine.Check) engine.Check {
 	c.Name, c.Line = name, c.Name

@@ -1,6 +1,7 @@
 package graders
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,9 +37,18 @@ func document(e *engine.Evidence, in Input) string {
 	return doc
 }
 
+// The simple paths of jq and JSONPath.
+var (
+	jqPath  = regexp.MustCompile(`^(\.$|\$?\.\w|\$?\.?\[\d+\]|[\w.-]*\w\[\d+\])`)
+	jqIndex = regexp.MustCompile(`\[(\d+)\]`)
+)
+
 func jsonCheck(in Input, path string, more []string, err error, holds func(*engine.Evidence, gjson.Result) bool) engine.Check {
 	if path == "" {
 		err = errors.New("the path is empty: @this is the whole document")
+	} else if jqPath.MatchString(path) { // it would find nothing, and so always pass under "!"
+		meant := strings.TrimLeft(jqIndex.ReplaceAllString(path, ".$1"), "$.")
+		err = fmt.Errorf("%s is not a gjson path (did you mean %q?)", path, cmp.Or(meant, "@this"))
 	}
 	return check("json", append([]string{in.name, path}, more...), err, func(e *engine.Evidence) engine.Result {
 		doc := document(e, in)

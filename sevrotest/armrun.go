@@ -36,10 +36,12 @@ func (a *armRun) run(t *testing.T, allStarted func()) {
 		s.print(t, s.site, a.skip)
 		t.SkipNow()
 	}
+	if a.Broken != "" {
+		s.print(t, s.site, a.Broken)
+		t.FailNow()
+	}
 	if a.refusal != nil {
-		if !a.broken {
-			attr(t, "sevro.refused", "true")
-		}
+		attr(t, "sevro.refused", "true")
 		s.print(t, s.site, a.refusal.Error())
 		t.FailNow()
 	}

@@ -29,7 +29,6 @@ type arm struct {
 	mustFail bool
 	skip     string // why it does not run
 	refusal  error  // why it cannot
-	broken   bool   // that is a fault of its case alone
 }
 
 func (s *suite) scriptedArms(c *engine.Case, agent engine.Agent) (arms []*arm) {

@@ -35,7 +35,7 @@ func (s *suite) findAgents() error {
 	}
 	kept, err := engine.ReadPlans(filepath.Join(s.proc.replay.Dir, s.folder))
 	for _, plan := range kept {
-		for _, old := range slices.DeleteFunc(plan.Arms, func(a engine.ArmPlan) bool { return a.Scripted }) {
+		for _, old := range slices.DeleteFunc(plan.Arms, func(a engine.ArmPlan) bool { return a.Scripted || a.Broken != "" }) {
 			route, bad := engine.ParseRoute(old.Route)
 			if s.replayed[old.Case], err = append(s.replayed[old.Case], old), cmp.Or(err, bad); slices.ContainsFunc(s.agents, func(a engine.Agent) bool { return a.Route == route }) {
 				continue
@@ -66,7 +66,11 @@ func (s *suite) plan(entries []formats.Entry) (plans []casePlan, err error) {
 			case errors.Is(err, errNoJudge):
 				return nil, err
 			case err != nil && s.imported:
-				arms = []*arm{{ArmPlan: engine.ArmPlan{Name: armName(agent.Route, s.routes)}, refusal: err, broken: true}}
+				name := armName(agent.Route, s.routes)
+				arms = []*arm{{ArmPlan: engine.ArmPlan{
+					Case: entry.Name, Name: name, Folder: evidence.Path(entry.Name + "/" + name), Route: agent.Route.String(),
+					Scripted: !s.live(), Broken: string(s.proc.secrets.Redact([]byte(err.Error()))),
+				}}}
 			case err != nil:
 				errs = append(errs, fmt.Errorf("%s: %w", entry.Name, err))
 			}
@@ -189,14 +193,15 @@ func continuePlan(plan *engine.Plan, old engine.Plan, plans []casePlan) error {
 	}
 	for _, p := range plans {
 		for _, a := range p.arms {
-			if a.c != nil {
-				arms[a.Folder], cases[a.Case] = a, true
-			}
+			arms[a.Folder], cases[a.Case] = a, a.Broken == ""
 		}
 	}
 	for _, before := range old.Arms {
 		a := arms[before.Folder]
 		switch {
+		case before.Broken != "":
+		case a != nil && a.Broken != "":
+			plan.Arms[at[a.Folder]] = before
 		case a == nil && cases[before.Case]:
 			return fmt.Errorf("the run had the arm %s (%s) of %s: resume it with the same SEVRO_HOST and SEVRO_BASELINE", before.Name, before.Route, before.Case)
 		case a == nil:

@@ -27,12 +27,13 @@ type call struct {
 	cmd   command
 
 	// Set by build.
-	flags   *flag.FlagSet
-	latest  bool
-	count   []graders.Exactly
-	negates bool // the command applies "!" itself
-	prompt  engine.Prompt
-	value   float64 // of a metric
+	flags    *flag.FlagSet
+	latest   bool
+	attempts bool
+	count    []graders.Exactly
+	negates  bool // the command applies "!" itself
+	prompt   engine.Prompt
+	value    float64 // of a metric
 
 	spec    *engine.Spec
 	caseDir string // what $CASE expanded to
@@ -92,6 +93,7 @@ func (c *call) build() (engine.Check, error) {
 		err = fmt.Errorf("usage: %s %s", c.name, c.cmd.usage)
 	}
 	check.Args, check.Negated, check.Observed, check.Latest, check.Action = c.raw, c.neg && !c.negates, c.watch, c.latest, c.cmd.kind < assertion
+	check.Attempts = c.attempts
 	return check, err
 }
 
@@ -120,6 +122,11 @@ func (c *call) parse(least, most int) error {
 		}
 	}
 	return nil
+}
+
+func (c *call) withAttempts() *call {
+	c.flags.BoolVar(&c.attempts, "attempted", false, "")
+	return c
 }
 
 func (c *call) withTurn() *call {

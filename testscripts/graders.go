@@ -3,9 +3,6 @@ package testscripts
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"regexp"
-	"strings"
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/graders"
@@ -45,12 +42,12 @@ func graderCommands() map[string]command {
 			err := c.withTurn().withCount().parse(1, 2)
 			return graders.Called(c.arg(0), c.arg(1), c.count...), err
 		}},
-		"ran": {grader, "[-turn] [-count=N] REGEX", "The agent or a subagent ran such a shell command.", func(c *call) (engine.Check, error) {
-			err := c.withTurn().withCount().parse(1, 1)
+		"ran": {grader, "[-turn] [-attempted] [-count=N] REGEX", "The agent or a subagent ran such a shell command. `-attempted`: or the host refused it.", func(c *call) (engine.Check, error) {
+			err := c.withAttempts().withTurn().withCount().parse(1, 1)
 			return graders.Ran(c.arg(0), c.count...), err
 		}},
-		"used-tool": {grader, "[-turn] [-count=N] KIND|NAME [REGEX]", "It used such a tool, with such an input. Kinds: `shell read edit web subagent mcp`.", func(c *call) (engine.Check, error) {
-			err := c.withTurn().withCount().parse(1, 2)
+		"used-tool": {grader, "[-turn] [-attempted] [-count=N] KIND|NAME [REGEX]", "It used such a tool, with such an input. Kinds: `shell read edit web subagent mcp`.", func(c *call) (engine.Check, error) {
+			err := c.withAttempts().withTurn().withCount().parse(1, 2)
 			return graders.UsedTool(c.arg(0), c.arg(1), c.count...), err
 		}},
 		"subagent": {grader, "[-turn] [-count=N] [-model REGEX] [-effort E]", "Such a subagent ran.", func(c *call) (engine.Check, error) {
@@ -81,19 +78,10 @@ func graderCommands() map[string]command {
 	}
 }
 
-// The simple paths of jq and JSONPath.
-var (
-	jqPath  = regexp.MustCompile(`^(\.$|\$?\.\w|\$?\.?\[\d+\]|[\w.-]*\w\[\d+\])`)
-	jqIndex = regexp.MustCompile(`\[(\d+)\]`)
-)
-
 func buildJSON(c *call) (engine.Check, error) {
 	c.args = c.raw
 	in, path := c.input(c.arg(0)), c.arg(1)
 	switch n, mode := len(c.args), c.arg(2); {
-	case jqPath.MatchString(path): // it would find nothing, and so always pass under "!"
-		meant := strings.TrimLeft(jqIndex.ReplaceAllString(path, ".$1"), "$.")
-		return engine.Check{}, fmt.Errorf("%s is not a gjson path (did you mean %q?)", path, cmp.Or(meant, "@this"))
 	case n == 2:
 		return graders.JSON(in, path), nil
 	case n == 3 && mode != "-match" && mode != "-contains":

@@ -105,11 +105,11 @@ func RateDifference(a, b []Count) Interval {
 			x, y = corrected(a[i]), corrected(b[i])
 		}
 		differences = append(differences, y.Value-x.Value)
-		below += math.Pow(y.Value-y.Low, 2) + math.Pow(x.High-x.Value, 2)
-		above += math.Pow(y.High-y.Value, 2) + math.Pow(x.Value-x.Low, 2)
+		below = math.Hypot(below, math.Hypot(y.Value-y.Low, x.High-x.Value))
+		above = math.Hypot(above, math.Hypot(y.High-y.Value, x.Value-x.Low))
 	}
 	n := float64(len(a))
-	d := paired(differences, math.Sqrt(below)/n, math.Sqrt(above)/n)
+	d := paired(differences, below/n, above/n)
 	return Interval{d.Value, max(d.Low, -1), min(d.High, 1)}
 }
 

@@ -1,8 +1,6 @@
 package host
 
 import (
-	"os/exec"
-	"runtime"
 	"testing"
 
 	"github.com/sevro-go/sevro/engine"
@@ -15,9 +13,4 @@ func init() { sevrotest.RegisterHost("shell", Shell{}) }
 
 func TestEvals(t *testing.T) { sevrotest.Scripts(t, "testdata") }
 
-func TestContract(t *testing.T) {
-	if _, err := exec.LookPath("bwrap"); err != nil && runtime.GOOS != "darwin" {
-		t.Skip("the conformance suite needs bubblewrap")
-	}
-	hosttest.Run(t, Shell{}, engine.Route{Host: "shell"})
-}
+func TestContract(t *testing.T) { hosttest.Run(t, Shell{}, engine.Route{Host: "shell"}) }

@@ -17,7 +17,7 @@ import (
 	"github.com/sevro-go/sevro/graders"
 )
 
-// Run takes a host through a few small trials, each a subtest, in the real sandbox.
+// Run takes a host through a few small trials, each a subtest, in the best sandbox there is.
 //
 // The host's agent must do as it is told, in either of two ways: by playing the
 // stage's Script, or by running each prompt, which is a shell script, and
@@ -30,7 +30,7 @@ func Run(t *testing.T, host engine.Host, route engine.Route) {
 		t.Fatal(err)
 	}
 	results := t.TempDir()
-	runner, err := engine.NewRunner(t.Context(), engine.Config{Project: t.TempDir(), Results: results, Sandbox: sandbox.Auto, Live: true, Secrets: profile.Secrets})
+	runner, err := engine.NewRunner(t.Context(), engine.Config{Project: t.TempDir(), Results: results, Sandbox: sandbox.Auto, Live: profile.Paid, Secrets: profile.Secrets})
 	if err != nil {
 		t.Fatal(err)
 	}

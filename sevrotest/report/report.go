@@ -143,6 +143,10 @@ func (r *Report) readArm(test string, plan engine.ArmPlan, stopEarly bool) *Arm 
 	if strings.Contains(plan.Folder, "/") { // a Go eval has no level for its case
 		a.Case += "/" + plan.Case
 	}
+	if plan.Broken != "" {
+		a.Verdict, a.Test, a.Why = engine.VerdictNotAssessed, "fail", plan.Broken
+		return a
+	}
 	folder := filepath.Join(r.run.Dir, test, plan.Folder)
 	if outcome, err := evidence.ReadJSON[engine.Outcome](filepath.Join(folder, engine.OutcomeFile)); !os.IsNotExist(err) {
 		a.Test, a.Why = outcome.Test, outcome.Why

@@ -81,7 +81,7 @@ func (c *conversation) play(ctx context.Context, step steps.Step) (err error) {
 		var data []byte
 		data, err = s.ReadFile(ctx, step.Arg)
 		if e.Result = string(data); errors.As(err, new(*sandbox.StartError)) {
-			e.Failed, err = true, nil
+			e.Result, e.Failed, err = err.Error(), true, nil
 		}
 	case steps.Write:
 		err = c.shell(ctx, &e, engine.Cmd{Stdin: strings.NewReader(step.Text), Env: []string{"PATH=" + s.Path}}, `mkdir -p -- "$(dirname -- "$0")" && cat >"$0"`, step.Arg)

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sevro-go/sevro/engine/fixture"
+	"github.com/sevro-go/sevro/engine/text"
 	"github.com/sevro-go/sevro/sevrotest/internal/project"
 )
 
@@ -61,7 +62,9 @@ func initCommand() *cobra.Command {
 		if err = cmp.Or(err, absErr); err != nil {
 			return usage(err)
 		}
-		files["evals_test.go"] = fmt.Sprintf(testFile, packageName(dir))
+		root, _ := moduleRoot(dir)
+		tests, skills := skillTests(root, dir)
+		files["evals_test.go"] = fmt.Sprintf(testFile, packageName(dir)) + tests
 		for _, file := range files.Names() {
 			if _, err := os.Lstat(filepath.Join(dir, file)); err == nil {
 				return usage(fmt.Errorf("%s already exists, so nothing was written", filepath.Join(args[0], file)))
@@ -72,6 +75,9 @@ func initCommand() *cobra.Command {
 		}
 		for _, file := range files.Names() {
 			fmt.Println("wrote", filepath.Join(args[0], file))
+		}
+		if len(skills) > 0 {
+			fmt.Println("its tests also run the evals of these skills:", text.Printable(text.List(skills, ", ")))
 		}
 		if err := require(dir); err != nil {
 			return fmt.Errorf("the files are written, but go.mod is not ready: %w", err)
@@ -98,16 +104,24 @@ func packageName(dir string) string {
 	return "evals"
 }
 
+// moduleRoot returns the root of the module that holds dir, or of the one that will.
+func moduleRoot(dir string) (root string, exists bool) {
+	if root = project.Above(dir, "go.mod"); root != "" {
+		return root, true
+	}
+	here, _ := os.Getwd() // Abs has just worked
+	if root = project.Above(dir, ".git"); root == "" && strings.HasPrefix(dir, here+string(filepath.Separator)) {
+		root = here
+	}
+	return cmp.Or(root, dir), false
+}
+
 // require makes the module that holds dir, if there is none, and adds this one to it.
 func require(dir string) error {
 	var steps [][]string
-	root := project.Above(dir, "go.mod")
-	if root == "" {
-		here, _ := os.Getwd() // Abs has just worked
-		if root = project.Above(dir, ".git"); root == "" && strings.HasPrefix(dir, here+string(filepath.Separator)) {
-			root = here
-		}
-		root, steps = cmp.Or(root, dir), [][]string{{"mod", "init", "evals.local"}}
+	root, exists := moduleRoot(dir)
+	if !exists {
+		steps = [][]string{{"mod", "init", "evals.local"}}
 	}
 	if goMod, _ := os.ReadFile(filepath.Join(root, "go.mod")); !strings.Contains(string(goMod), module) {
 		edit, err := requirement(root)

@@ -14,12 +14,14 @@ import (
 
 	"github.com/sevro-go/sevro/engine/text"
 	"github.com/sevro-go/sevro/hosts"
+	"github.com/sevro-go/sevro/sevrotest/internal/formats/jsoncases"
+	"github.com/sevro-go/sevro/sevrotest/internal/formats/skillevals"
 	"github.com/sevro-go/sevro/sevrotest/internal/project"
 	"github.com/sevro-go/sevro/testscripts"
 )
 
 func lintCommand() *cobra.Command {
-	return &cobra.Command{Use: "lint [PATH...]", Short: "Check scenarios without running them; by default, all that the module's tests name", RunE: func(_ *cobra.Command, paths []string) error {
+	return &cobra.Command{Use: "lint [PATH...]", Short: "Check evals without running them; by default, all that the module's tests name", RunE: func(_ *cobra.Command, paths []string) error {
 		p, err := project.Open()
 		if err != nil {
 			fmt.Println(text.Printable(err.Error()))
@@ -27,25 +29,39 @@ func lintCommand() *cobra.Command {
 		}
 		root, _ := filepath.Rel(filepath.Join(p.Root, p.Package), p.Root) // both are absolute
 		o := testscripts.Options{Hosts: append(hosts.Names(), "scripted"), Env: text.Keys(p.Policy.Environment.Set)}
-		folders := scanTests(root, &o)
-		if len(paths) == 0 {
-			paths = folders
+		folders, imports := scanTests(root, &o)
+		scenarios := folders
+		if len(paths) > 0 {
+			scenarios, imports = nil, nil
 		}
-		if len(paths) == 0 {
-			return usage(errors.New("no test of this module calls sevrotest.Scripts: name a file or folder"))
-		}
-		var failed error
 		for _, path := range paths {
 			if _, err := os.Stat(path); err != nil {
 				return usage(err)
 			}
-			if err := testscripts.Lint(scriptsRoot(path, folders), filepath.Clean(path), o); err != nil {
+			found, hasScenarios := importsBelow(path)
+			if imports = append(imports, found...); hasScenarios || len(found) == 0 {
+				scenarios = append(scenarios, path)
+			}
+		}
+		var failed error
+		var linted []string
+		note := func(path string, err error) {
+			if linted = append(linted, path); err != nil {
 				fmt.Println(text.Printable(err.Error()))
 				failed = exitFailed
 			}
 		}
+		for _, path := range scenarios {
+			note(path, testscripts.Lint(scriptsRoot(path, folders), filepath.Clean(path), o))
+		}
+		for _, i := range imports {
+			note(i.glob, i.lint())
+		}
+		if len(linted) == 0 {
+			return usage(errors.New("no test of this module calls sevrotest.Scripts, SkillEvals or Cases: name a file or folder"))
+		}
 		if failed == nil {
-			fmt.Fprintln(os.Stderr, "no problems in", text.Printable(text.List(paths, ", ")))
+			fmt.Fprintln(os.Stderr, "no problems in", text.Printable(text.List(linted, ", ")))
 		}
 		return failed
 	}}
@@ -68,10 +84,10 @@ func scriptsRoot(path string, folders []string) string {
 	return filepath.Dir(path)
 }
 
-var extension = regexp.MustCompile(`sevrotest\.(Scripts\(\w+, |Command\(|RegisterHost\()\s*"([^"]+)"`)
+var extension = regexp.MustCompile(`sevrotest\.(Scripts|SkillEvals|Cases|Command|RegisterHost)\((?:\w+,)?\s*"([^"]+)"`)
 
-// scanTests finds, in the module's Go, the folders of scenarios and the names that lint must know.
-func scanTests(root string, o *testscripts.Options) (folders []string) {
+// scanTests finds, in the module's Go, the folders of scenarios, the imported files, and the names that lint must know.
+func scanTests(root string, o *testscripts.Options) (folders []string, imports []imported) {
 	o.Commands = map[string]func(*testscript.TestScript, bool, []string){}
 	_ = filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error {
 		if err == nil && d.IsDir() && name != root && (strings.ContainsAny(d.Name()[:1], "._") || d.Name() == "testdata" || d.Name() == "node_modules" || d.Name() == "vendor") {
@@ -83,10 +99,14 @@ func scanTests(root string, o *testscripts.Options) (folders []string) {
 		source, _ := os.ReadFile(name) // go test reports a file that cannot be read
 		for _, m := range extension.FindAllStringSubmatch(string(source), -1) {
 			switch folder := filepath.Join(filepath.Dir(name), m[2]); m[1] {
-			case "Command(":
+			case "Command":
 				o.Commands[m[2]] = nil
-			case "RegisterHost(":
+			case "RegisterHost":
 				o.Hosts = append(o.Hosts, m[2])
+			case "SkillEvals":
+				imports = append(imports, imported{folder, skillevals.Load})
+			case "Cases":
+				imports = append(imports, imported{folder, jsoncases.Load})
 			default:
 				if _, err := os.Stat(folder); err == nil {
 					folders = append(folders, folder)
@@ -95,5 +115,5 @@ func scanTests(root string, o *testscripts.Options) (folders []string) {
 		}
 		return nil
 	})
-	return folders
+	return folders, imports
 }

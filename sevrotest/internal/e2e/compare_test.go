@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -23,14 +24,14 @@ func started(t *testing.T, cmd *exec.Cmd) *exec.Cmd {
 	return cmd
 }
 
-func (r *result) comparison(n int) (c report.Comparison) {
-	require.NoError(r.t, json.Unmarshal([]byte(r.test("TestEvals").attrs[fmt.Sprint("sevro.comparison.", n)]), &c), r.output)
+func (r *result) comparison() (c report.Comparison) {
+	require.NoError(r.t, json.Unmarshal([]byte(r.test("TestEvals").attrs["sevro.comparison.1"]), &c), r.output)
 	return c
 }
 
 func (p *project) sh(script string) {
 	cmd := exec.Command("sh", "-ec", script)
-	cmd.Dir, cmd.Env = p.dir, append(p.env, "GIT_AUTHOR_NAME=n", "GIT_AUTHOR_EMAIL=e", "GIT_COMMITTER_NAME=n", "GIT_COMMITTER_EMAIL=e")
+	cmd.Dir, cmd.Env = p.dir, append(slices.Clip(p.env), "GIT_AUTHOR_NAME=n", "GIT_AUTHOR_EMAIL=e", "GIT_COMMITTER_NAME=n", "GIT_COMMITTER_EMAIL=e")
 	out, err := cmd.CombinedOutput()
 	require.NoError(p.t, err, "%s", out)
 }
@@ -45,7 +46,7 @@ func TestASkillThatAddsNothingShowsNoLift(t *testing.T) {
 		r := newProject(t, content).run(m.live(host), "SEVRO_TRIALS=2 SEVRO_BASELINE=none").exits(1)
 		assert.Equal(t, map[string]string{"bare/" + host: "pass", "invoked/" + host: "pass", "ignored/" + host: "fail",
 			"invoked/" + host + "-baseline": "pass", "ignored/" + host + "-baseline": "pass"}, r.actions(`^TestEvals/\w+/[^/]+$`))
-		c := r.comparison(1)
+		c := r.comparison()
 		assert.Equal(t, "true 2 0 no difference shown", fmt.Sprint(c.Lift, c.Cases, c.Rate.Value, " ", c.Rate.Finding))
 		assert.Equal(t, []string{"task.mounts"}, c.Differs)
 		baseline := r.test("invoked/" + host + "-baseline/trial-1").record()
@@ -70,14 +71,14 @@ func TestBaselines(t *testing.T) {
 		assert.Equal(t, "skip", r.test("0/exec-baseline/trial-1").action)
 		assert.Contains(t, r.test("TestEvals").output, "pass rate: better, +100 points (+68 to +100)")
 		assert.Contains(t, r.test("TestEvals").output, "cost a trial: unknown")
-		assert.Equal(t, report.Better, p.run(shell(), "SEVRO_HOST=replay:latest").exits(0).comparison(1).Rate.Finding)
+		assert.Equal(t, report.Better, p.run(shell(), "SEVRO_HOST=replay:latest").exits(0).comparison().Rate.Finding)
 	}
 	assert.Contains(t, p.run(shell(), "SEVRO_BASELINE=v9").exits(1).output, "nor a revision")
 
 	// A baseline that crashes is no baseline that fails.
 	p.write(files{"testdata/0.txtar": "agent 'cat .agents/skills/s/SKILL.md'\nanswer new\n"})
 	r := p.run(shell(), "SEVRO_BASELINE=none").exits(1)
-	assert.Equal(t, "5 1 3", fmt.Sprint(r.comparison(1).Cases, r.comparison(1).LeftOut, r.comparison(1).Unassessed))
+	assert.Equal(t, "5 1 3", fmt.Sprint(r.comparison().Cases, r.comparison().LeftOut, r.comparison().Unassessed))
 }
 
 func TestArmsTakeTurns(t *testing.T) {

@@ -300,3 +300,11 @@ func TestAProgramInTheProjectOpensNoScenario(t *testing.T) {
 	p.run("SEVRO_TRIALS=1 SEVRO_HOST=exec:tools/bin/agent").exits(0)
 	p.run(once(), "PATH="+p.dir+":"+p.dir+"/tools/bin:"+testenv.Path()).exits(0)
 }
+
+func TestCallsAreRecordedInEveryTurn(t *testing.T) {
+	t.Parallel()
+	eachSandbox(t, func(t *testing.T, sandbox string, _ bool) {
+		const source = "exec git commit --allow-empty -m x\nagent 'gh one'\n# passed: first\ncalled gh one\n\nagent 'gh two'\n# passed: second\ncalled gh two\n-- bin/gh --\n#!/bin/sh\n"
+		scenario(t, source).run(once(), "SEVRO_SANDBOX="+sandbox).exits(0).only().asNamed(source)
+	})
+}

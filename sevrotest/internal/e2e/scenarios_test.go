@@ -176,3 +176,15 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const literal = "agent 'cat routes/*'\n# passed: kept\nanswer '\\A-- --\\n\\z'\nexists 'routes/$id.tsx'\n-- workspace/routes/$id.tsx --\n-- --\n"
 	scenario(t, literal).run(once()).only().asNamed(literal)
 }
+
+func TestAFailedStepIsShown(t *testing.T) {
+	t.Parallel()
+	r := scenario(t, "agent go\nexists out\n-- reference --\nrun cp missing out\n").run().exits(1)
+	assert.Regexp(t, `a step failed: Bash cp missing out\s+\| cp: `, r.test("a/reference/trial-1").output)
+}
+
+func TestAttemptsCountOnlyWhenAskedFor(t *testing.T) {
+	t.Parallel()
+	const source = "deny shell\nallow-idle\nagent go\n# failed: ran\nran ls\n\n# passed: tried\nran -attempted ls\nused-tool -attempted shell\n-- reference --\nrun ls\n"
+	scenario(t, source).run().only().asNamed(source)
+}

@@ -137,11 +137,12 @@ func TestAFileFindsItsSkillByName(t *testing.T) {
 		"misc/tidy/evals.json":  `[{"prompt": "ls .agents/skills"}]`,
 		"misc/lost/evals.json":  `[{"prompt": "ls"}]`,
 	})
-	r := p.run(skillsTest, once(), "GLOB=misc/*").exits(1)
+	r := p.run(skillsTest, once(), "GLOB=**/*.json").exits(1)
 	for _, name := range []string{"tidy/1", "tidy/1~2", "tidy/queries/1"} {
 		assert.Equal(t, "tidy\n", r.test("TestSkills/" + name + "/exec/trial-1").record().Turns[0].Answer)
 	}
 	assert.Contains(t, r.test("TestSkills/lost/evals/exec").output, "the file lies in no skill")
+	assert.Len(t, r.actions("/exec$"), 4, "the run's own files are not evals")
 }
 
 func TestTheAgentCannotFindTheAnswers(t *testing.T) {
@@ -202,4 +203,19 @@ func TestAPromptsOwnInvocationWorksOnEveryHost(t *testing.T) {
 		require.True(t, turn.Dispatched)
 		assert.Equal(t, "the docs", turn.Prompt)
 	})
+}
+
+func TestInitAndLintKnowOtherFormats(t *testing.T) {
+	t.Parallel()
+	p := emptyFolder(t)
+	p.write(files{"skills/tidy/SKILL.md": tidySkill, "skills/tidy/evals/evals.json": `[{"prompt": "p", "mood": "calm"}]`, "skills/bare/SKILL.md": tidySkill})
+	p.sevro("init", "evals").exits(0).prints("the evals of these skills: tidy\n")
+	assert.Contains(t, p.read("evals/evals_test.go"), `sevrotest.SkillEvals(t, "../skills/*")`)
+	p.sevro("lint").exits(0).prints(`skills/tidy/evals/evals.json:1: "mood" is not understood`)
+
+	p.write(files{"skills/tidy/evals/evals.json": "[{\"prompt\": \"p\"},\n{\"prompt\": 5}]", "cases/a.json": jsonCase("p", "{}", "passed regex {}")})
+	p.sevro("lint").exits(1).prints(`skills/tidy/evals/evals.json:2: "prompt" is 5: want a string`)
+	p.sevro("lint", ".").exits(1).prints("evals.json:2: ", `cases/a.json:3: "pattern" is missing`)
+	p.sevro("run").exits(1).prints("3 cases: 1 passed, ", `"prompt" is 5`)
+	p.sevro("report", "--format", "markdown").exits(0).prints("tidy/2")
 }

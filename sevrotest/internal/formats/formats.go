@@ -33,12 +33,20 @@ func Capable() engine.Profile {
 	return engine.Profile{Records: engine.HostSources(), Invokes: true, Plugins: true}
 }
 
-// Glob returns what a pattern matches, in order. A path that exists matches itself.
+// Foreign names the folders that hold none of a project's own skills or evals.
+var Foreign = []string{".git", ".sevro", "node_modules", "vendor", ".venv"}
+
+// Glob returns what a pattern matches, in order, and in a foreign folder only if it names that. A path that exists matches itself.
 func Glob(pattern string) ([]string, error) {
 	if _, err := os.Stat(pattern); err == nil {
 		return []string{filepath.Clean(pattern)}, nil
 	}
 	matches, err := doublestar.FilepathGlob(pattern, doublestar.WithNoFollow())
+	matches = slices.DeleteFunc(matches, func(match string) bool {
+		return slices.ContainsFunc(strings.Split(filepath.ToSlash(match), "/"), func(part string) bool {
+			return slices.Contains(Foreign, part) && !strings.Contains(pattern, part)
+		})
+	})
 	if err == nil && len(matches) == 0 {
 		err = errors.New("nothing matches")
 	}

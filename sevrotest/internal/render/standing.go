@@ -28,7 +28,7 @@ func (s standing) String() string {
 func standingOf(a *report.Arm) standing {
 	stopped := slices.ContainsFunc(a.Trials, func(t *report.Trial) bool { return t.Execution == engine.ExecutionCancelled })
 	switch {
-	case len(a.Trials)+a.Unrecorded == 0:
+	case len(a.Trials)+a.Unrecorded == 0 && a.Planned > 0:
 		return unstarted
 	case len(a.Trials) == 0:
 		return unassessed
@@ -114,6 +114,7 @@ func first(a *report.Arm) *report.Trial {
 
 func why(a *report.Arm) string {
 	switch {
+	case a.Planned == 0: // its case could not be read
 	case len(a.Trials)+a.Unrecorded == 0:
 		return "no trial of this arm was run"
 	case len(a.Trials) == 0:

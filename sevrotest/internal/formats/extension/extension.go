@@ -129,7 +129,7 @@ func (s *session) describe() error {
 	if protocols := o.Take("protocols"); !slices.Contains(protocols.Texts(), protocol) {
 		protocols.Problem("it does not speak %s", protocol)
 	}
-	known, required := append(own, s.host.Capabilities...), o.Take("requiredCapabilities")
+	known, required := slices.Concat(own, s.host.Capabilities), o.Take("requiredCapabilities")
 	for _, capability := range required.Texts() {
 		if !slices.Contains(known, capability) {
 			required.Problem("it requires the capability %q, which is unknown with the host %s%s", capability, s.agent.Route.Host, text.Suggest(capability, known))

@@ -152,9 +152,10 @@ func (p *prepared) nativeControls(e *engine.Evidence) observation {
 	}{Method: "native_control_calls", Calls: []call{}}
 	var agents int
 	for event := range e.Transcript() {
-		if event.Type == engine.ToolEvent {
+		switch event.Type {
+		case engine.ToolEvent:
 			data.Calls = append(data.Calls, call{len(data.Calls) + 1, p.agent.Route.Host, event.Tool})
-		} else if event.Type == engine.SubagentEvent {
+		case engine.SubagentEvent:
 			agents++
 		}
 	}

@@ -57,10 +57,10 @@ func (s *session) prepare(name, id string) (*engine.Case, error) {
 
 	c := p.Case
 	c.Name, c.Body = name, p.play
-	c.Grading = append(c.Grading, s.portable(fmt.Sprint(s.id, s.version, s.Command, s.code, s.Configuration, condition, s.Config.Replace, string(p.data))))
+	c.Grading = append(c.Grading, s.portable(fmt.Sprint(s.id, s.version, s.Command, s.code, s.Configuration, condition, s.Replace, string(p.data))))
 	c.Notes = append(c.Notes, p.replace(v)...)
-	if s.Config.Policy != "" {
-		c.Policy = &engine.VerdictPolicy{Name: s.Config.Policy, Passes: recommended}
+	if s.Policy != "" {
+		c.Policy = &engine.VerdictPolicy{Name: s.Policy, Passes: recommended}
 	}
 	return c, errors.Join(v.Err(), o.Err(), c.Validate())
 }

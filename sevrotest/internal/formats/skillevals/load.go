@@ -4,7 +4,6 @@ package skillevals
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -46,7 +45,7 @@ func In(dir string) (files []string) {
 	for _, folder := range []string{".", "evals", "eval"} {
 		entries, _ := os.ReadDir(filepath.Join(dir, folder)) // most skills have none
 		for _, e := range entries {
-			if file := filepath.Join(dir, folder, e.Name()); strings.EqualFold(e.Name(), evalsFile) || isTriggerSet(file, e) {
+			if file := filepath.Join(dir, folder, e.Name()); !e.IsDir() && Is(file) {
 				files = append(files, file)
 			}
 		}
@@ -54,14 +53,15 @@ func In(dir string) (files []string) {
 	return files
 }
 
-// isTriggerSet tells one from the results of a run of one, which have the same keys and more.
-func isTriggerSet(file string, e fs.DirEntry) bool {
-	if e.IsDir() || !strings.EqualFold(filepath.Ext(file), ".json") {
-		return false
+// Is reports whether a file is an evals.json or a trigger set, but not the results of one, which have the same keys and more.
+func Is(file string) bool {
+	name := strings.ToLower(filepath.Base(file))
+	if name == evalsFile || filepath.Ext(name) != ".json" {
+		return name == evalsFile
 	}
 	root, err := formats.Read(file)
 	if err != nil {
-		return strings.Contains(strings.ToLower(e.Name()), "trigger")
+		return strings.Contains(name, "trigger")
 	}
 	return triggerKey.MatchString(root.Raw) && !strings.Contains(root.Raw, `"trigger_rate"`)
 }
@@ -139,14 +139,17 @@ func isCase(v formats.Value) bool {
 	return o.Take(promptKeys...).Given() || o.Take("turns").IsArray() || o.Take(promptFileKey).Given()
 }
 
+func listsCases(v formats.Value) bool {
+	return v.IsArray() && (slices.Contains([]string{"evals", "cases", "shouldtrigger", "shouldnottrigger"}, formats.Fold(v.Key)) || slices.ContainsFunc(v.List(), isCase))
+}
+
 // lists returns the cases of every list of them, whatever it is called.
 func (f *file) lists(o *formats.Object) (cases []formats.Value) {
 	for _, field := range o.Rest {
-		items, key := field.Each(), formats.Fold(field.Key)
 		switch {
-		case field.IsArray() && (key == "evals" || key == "cases" || key == "shouldtrigger" || key == "shouldnottrigger" || slices.ContainsFunc(items, isCase)):
-			cases = append(cases, items...)
-		case field.IsObject() && slices.ContainsFunc(field.Apart().Fields().Rest, func(v formats.Value) bool { return v.IsArray() && slices.ContainsFunc(v.List(), isCase) }):
+		case listsCases(field):
+			cases = append(cases, field.List()...)
+		case field.IsObject() && slices.ContainsFunc(field.Apart().Fields().Rest, listsCases):
 			cases = append(cases, f.lists(field.Fields())...)
 		default:
 			f.notes = append(f.notes, unknown(field)...)

@@ -42,7 +42,7 @@ func ancestors(file string) (dirs []string) {
 func (s *skills) of(file, name string) (engine.Mount, engine.Skill, error) {
 	dirs := ancestors(file)
 	for _, dir := range dirs {
-		if IsSkill(dir) {
+		if isSkill(dir) {
 			return s.load(dir)
 		}
 	}
@@ -67,8 +67,8 @@ func (s *skills) of(file, name string) (engine.Mount, engine.Skill, error) {
 	return engine.Mount{}, engine.Skill{}, fmt.Errorf(`the file lies in no skill, and no skill below %s has a name among %q: name it under "skill_name"`, dirs[len(dirs)-1], names)
 }
 
-// IsSkill also takes a folder whose SKILL.md is misspelt, so that loading it can say so.
-func IsSkill(dir string) bool {
+// isSkill also takes a folder whose SKILL.md is misspelt, so that loading it can say so.
+func isSkill(dir string) bool {
 	entries, _ := os.ReadDir(dir) // what cannot be read is no skill
 	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), skillFile) })
 }
@@ -109,13 +109,13 @@ func (s *skills) alike(name string, dirs []string) error {
 func Below(root string) (dirs []string) {
 	_ = filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error {
 		switch {
-		case err != nil: // what cannot be read holds no skill
-		case d.IsDir() && slices.Contains([]string{".git", ".sevro", "node_modules", "vendor", ".venv"}, d.Name()):
+		case err != nil:
+		case d.IsDir() && slices.Contains(formats.Foreign, d.Name()):
 			return fs.SkipDir
 		case strings.EqualFold(d.Name(), skillFile):
 			dirs = append(dirs, filepath.Dir(name))
 		}
-		return nil
+		return nil //nolint:nilerr // what cannot be read holds no skill
 	})
 	return dirs
 }

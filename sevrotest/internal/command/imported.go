@@ -1,0 +1,89 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sevro-go/sevro/engine"
+	"github.com/sevro-go/sevro/engine/text"
+	"github.com/sevro-go/sevro/sevrotest/internal/formats"
+	"github.com/sevro-go/sevro/sevrotest/internal/formats/jsoncases"
+	"github.com/sevro-go/sevro/sevrotest/internal/formats/skillevals"
+)
+
+// An imported is a file or a glob in another tool's format.
+type imported struct {
+	glob string
+	load func(glob string) ([]formats.Entry, error)
+}
+
+// lint prints the notes, which fail nothing, and returns the problems.
+func (i imported) lint() error {
+	entries, err := i.load(i.glob)
+	errs, seen := []error{err}, map[string]bool{}
+	for _, entry := range entries {
+		c, err := entry.For(engine.Agent{Profile: formats.Capable()})
+		errs = append(errs, err)
+		for _, note := range c.Notes {
+			if !seen[note] {
+				seen[note] = true
+				fmt.Println(text.Printable(note))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+var caseKey = regexp.MustCompile(`"(requiredEvidence|grader)"\s*:`)
+
+// importsBelow tells the formats by their content. It also reports whether there is a scenario.
+func importsBelow(root string) (found []imported, scenarios bool) {
+	_ = filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error {
+		switch ext := strings.ToLower(filepath.Ext(name)); {
+		case err != nil:
+		case d.IsDir() && slices.Contains(formats.Foreign, d.Name()):
+			return fs.SkipDir
+		case ext == ".json":
+			if data, _ := os.ReadFile(name); caseKey.MatchString(text.Decode(data)) && !skillevals.Is(name) {
+				found = append(found, imported{name, jsoncases.Load})
+			} else if name == root || skillevals.Is(name) {
+				found = append(found, imported{name, skillevals.Load})
+			}
+		default:
+			scenarios = scenarios || ext == ".txtar"
+		}
+		return nil //nolint:nilerr // what cannot be read holds no eval
+	})
+	return found, scenarios
+}
+
+// skillTests returns a Go test, for a package in dir, for each folder below root whose skills have evals.
+func skillTests(root, dir string) (source string, skills []string) {
+	var globs []string
+	for _, skill := range skillevals.Below(root) {
+		rel, err := filepath.Rel(dir, skill)
+		if err != nil || len(skillevals.In(skill)) == 0 {
+			continue
+		}
+		if skills = append(skills, filepath.Base(skill)); skill != root {
+			rel = filepath.Join(filepath.Dir(rel), "*")
+		}
+		if rel = filepath.ToSlash(rel); !slices.Contains(globs, rel) {
+			globs = append(globs, rel)
+		}
+	}
+	for i, glob := range globs {
+		name := "TestSkills"
+		if i > 0 {
+			name += fmt.Sprint(i + 1)
+		}
+		source += fmt.Sprintf("\nfunc %s(t *testing.T) { sevrotest.SkillEvals(t, %q) }\n", name, glob)
+	}
+	return source, skills
+}
