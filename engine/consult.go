@@ -51,7 +51,7 @@ func (t *Trial) consult(c *consultant, prompt string, accept func(reply string) 
 }
 
 func (t *Trial) converse(c *consultant, prompt string) (reply string, err error) {
-	site, err := t.c.runner.newSite(t.c.scratch.Dir)
+	site, err := t.c.runner.newSite(t.c.template.scratch.Dir)
 	if err != nil {
 		return "", err
 	}

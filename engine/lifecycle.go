@@ -8,59 +8,12 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/sevro-go/sevro/engine/evidence"
 	"github.com/sevro-go/sevro/engine/gateway"
-	"github.com/sevro-go/sevro/engine/internal/tree"
-	"github.com/sevro-go/sevro/engine/scratch"
 	"github.com/sevro-go/sevro/engine/text"
 )
-
-// A Prepared is a case whose fixture is built once, for its first trial.
-type Prepared struct {
-	*Case
-	runner *Runner
-
-	once     sync.Once
-	scratch  *scratch.Folder
-	template state
-	err      error
-
-	skills func() error // writes the untouched copies that checks see
-}
-
-// Prepare returns a case that is ready for trials. The caller must close it after the last.
-func (r *Runner) Prepare(c *Case) *Prepared {
-	p := &Prepared{Case: c, runner: r}
-	p.skills = sync.OnceValue(p.writeSkills)
-	return p
-}
-
-// Close removes the case's temporary files.
-func (p *Prepared) Close() {
-	if p.scratch != nil {
-		p.scratch.Remove()
-	}
-}
-
-func (p *Prepared) build(ctx context.Context) error {
-	p.once.Do(func() {
-		if p.scratch, p.err = scratch.New(); p.err != nil {
-			p.err = because(CauseMachine, p.err)
-			return
-		}
-		dir := filepath.Join(p.scratch.Dir, "fixture")
-		if p.template.head, p.err = p.Spec.Fixture.Build(ctx, dir); p.err == nil {
-			p.template.files, p.err = tree.Scan(dir, nil, "")
-		}
-		if p.err != nil {
-			p.err = because(CauseSetup, fmt.Errorf("building the fixture: %w", p.err))
-		}
-	})
-	return p.err
-}
 
 // A TrialPlan says which trial to run, and where its evidence goes.
 type TrialPlan struct {
@@ -153,18 +106,22 @@ func (t *Trial) prepare() error {
 		return fmt.Errorf("writing evidence: %w", err)
 	}
 	t.enter("set-up")
-	err := t.c.build(t.ctx)
+	template := t.c.template
+	err := template.build(t.ctx, t.spec.Fixture)
 	if err == nil {
-		t.site, err = t.c.runner.newSite(t.c.scratch.Dir)
+		t.site, err = t.c.runner.newSite(template.scratch.Dir)
 	}
 	if err != nil {
 		return err
 	}
+	if !t.plan.Dry {
+		t.site.goCache = t.c.goCache()
+	}
 	t.stage = newStage(t.plan.Agent, t.spec, t.site.newShell(agentRole, "agent", homeDir), t.folder, "")
 	t.stage.Trial = t.plan.Number
-	t.work = &workspace{site: t.site, git: t.stage.shell, known: t.c.template}
-	t.stored.work, t.replayed.work = t.c.template.files, t.c.template.files
-	t.work.now, err = t.c.template.files.Write(t.work.dir(), nil)
+	t.work = &workspace{site: t.site, git: t.stage.shell, known: template.state}
+	t.stored.work, t.replayed.work = template.files, template.files
+	t.work.now, err = template.files.Write(t.work.dir(), nil)
 	return cmp.Or(err, t.c.Spec.Home.Write(t.site.path(homeDir)))
 }
 
@@ -279,6 +236,6 @@ func (t *Trial) cleanUp() {
 		t.c.runner.Ledger.end(t.plan.Dir)
 	}
 	if t.site != nil {
-		t.site.close()
+		t.c.busy.Go(t.site.close)
 	}
 }

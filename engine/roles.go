@@ -116,7 +116,7 @@ func (t *Trial) leaveShells() error {
 	return tree.Remove(t.site.path("setup-tmp"))
 }
 
-func (p *Prepared) skillsDir() string { return filepath.Join(p.scratch.Dir, "skills") }
+func (p *Prepared) skillsDir() string { return filepath.Join(p.template.scratch.Dir, p.id) }
 
 func (p *Prepared) writeSkills() error {
 	err := os.Mkdir(p.skillsDir(), 0o755)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sevro-go/sevro/engine/evidence"
+	"github.com/sevro-go/sevro/engine/internal/gocache"
 	"github.com/sevro-go/sevro/engine/internal/tree"
 	"github.com/sevro-go/sevro/engine/sandbox"
 	"github.com/sevro-go/sevro/engine/scratch"
@@ -47,6 +48,11 @@ type Runner struct {
 	secrets   evidence.Secrets
 	seeds     map[string]tree.Tree // by target
 
+	goCache gocache.Cache
+
+	mu        sync.Mutex
+	templates map[string]*template
+
 	sums                   sync.Map // of files and folders, by path
 	runtime, code, project func() string
 }
@@ -60,7 +66,7 @@ func NewRunner(ctx context.Context, c Config) (*Runner, error) {
 	if _, err := exec.LookPath("git"); err != nil {
 		return nil, errors.New("evals need Git, and git is not on PATH")
 	}
-	r := &Runner{Config: c, secrets: evidence.Secrets{}.Add(c.Secrets...), seeds: map[string]tree.Tree{}}
+	r := &Runner{Config: c, secrets: evidence.Secrets{}.Add(c.Secrets...), seeds: map[string]tree.Tree{}, templates: map[string]*template{}}
 	r.runtime, r.code, r.project = sync.OnceValue(r.runtimeDigest), sync.OnceValue(r.codeDigest), sync.OnceValue(r.projectDigest)
 	home, _ := os.UserHomeDir() // without one there is none to hide
 	evals, _ := os.Getwd()      // the package's folder
@@ -117,6 +123,7 @@ func (r *Runner) openSandbox(ctx context.Context) error {
 		dirs[i] = filepath.Clean(dirs[i])
 	}
 	r.path = strings.Join(dirs, string(filepath.ListSeparator))
+	r.goCache.Env = r.goEnv()
 	policy := sandbox.Policy{
 		Readable:  slices.Concat(sandbox.Toolchains(dirs, r.Project, r.private), r.Policy.Filesystem.ReadOnly, r.Policy.Filesystem.Optional),
 		Private:   r.private,

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sevro-go/sevro/engine/fixture"
+	"github.com/sevro-go/sevro/engine/internal/gocache"
 	"github.com/sevro-go/sevro/engine/internal/tree"
 	"github.com/sevro-go/sevro/engine/sandbox"
 )
@@ -20,14 +21,16 @@ const (
 	caseDir      = "case"
 	notesDir     = "notes" // $ANSWER, $CALLS and $TRANSCRIPT
 	checkHomeDir = "check-home"
-	storeDir     = "store" // in no box
+	goCacheDir   = ".go-build" // in a role's runtime folder
+	storeDir     = "store"     // in no box
 )
 
 // A site is the temporary folder of one conversation, with the shells that work in it.
 type site struct {
-	runner *Runner
-	root   string
-	shells []*Shell
+	runner  *Runner
+	root    string
+	shells  []*Shell
+	goCache string // the one that its own are linked to, if any
 }
 
 func (r *Runner) newSite(parent string) (*site, error) {
@@ -83,6 +86,10 @@ func (s *site) newShell(r role, name, home string) *Shell {
 			sh.env[name] = strings.ReplaceAll(value, runtimeMark, runtime.Inside)
 		}
 	}
+	if s.goCache != "" {
+		used, sh.env["GOCACHE"] = true, runtime.Inside+"/"+goCacheDir
+		sh.give("", sandbox.Mount{Path: s.goCache, Inside: s.goCache})
+	}
 	if used {
 		sh.give("", runtime)
 	}
@@ -114,6 +121,9 @@ func (s *site) furnish(sh *Shell) error {
 }
 
 func (s *site) seed(dir string, r role) (err error) {
+	if s.goCache != "" {
+		err = gocache.Link(s.goCache, filepath.Join(dir, goCacheDir))
+	}
 	for _, seed := range s.runner.Policy.Runtime.Seeds {
 		if target := filepath.Join(dir, seed.Target); seed.serves(r) {
 			err = cmp.Or(err, copyTree(s.runner.seeds[seed.Target], target))

@@ -43,7 +43,7 @@ type workspace struct {
 func (w *workspace) dir() string { return w.site.path(workDir) }
 
 func (w *workspace) save() (err error) {
-	if err := cmp.Or(os.Chmod(w.dir(), 0o755), os.MkdirAll(w.site.path(storeDir), 0o700)); err != nil {
+	if err := os.Chmod(w.dir(), 0o755); err != nil {
 		return err
 	}
 	files, err := tree.Scan(w.dir(), w.now, w.site.path(storeDir))

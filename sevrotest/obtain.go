@@ -66,7 +66,7 @@ func (a *armRun) obtain(plan engine.TrialPlan, kept *engine.Kept, unreadable err
 	if err := setAside(plan.Dir); err != nil {
 		return unrecorded(err), "", nil
 	}
-	record, lasting := a.prepared.Run(s.trialContext(a.prepared.Case, a.agent), plan)
+	record, lasting := a.prepared.Run(s.trialContext(a.c, a.agent), plan)
 	if a.agent.Profile.Paid && record.Execution == engine.ExecutionCompleted {
 		s.proc.took(record)
 	}
@@ -80,7 +80,7 @@ func unrecorded(err error) engine.Record {
 // stands reports whether grading a kept trial again could change nothing.
 func (a *armRun) stands(r engine.Record) bool {
 	// A Go eval's body can read any file of the project.
-	sameCode := !a.prepared.Opaque || r.Identity.Context["project"] == a.Identity.Context["project"]
+	sameCode := !a.c.Opaque || r.Identity.Context["project"] == a.Identity.Context["project"]
 	return sameCode && len(a.Identity.Grading.Differs("", r.Identity.Grading)) == 0 && (r.Unaided != "") == a.lift &&
 		r.Grading != engine.GradingError && (r.Verdict != engine.VerdictNotAssessed || r.Execution == engine.ExecutionCompleted)
 }

@@ -155,8 +155,8 @@ func (s *suite) runScenarios(plans []casePlan) {
 func (s *suite) runCase(t *testing.T, plan casePlan, started func()) (assessed bool) {
 	prepared := map[*engine.Case]*engine.Prepared{}
 	for _, a := range plan.arms {
-		if a.c != nil && prepared[a.c] == nil {
-			prepared[a.c] = s.proc.runner.Prepare(a.c)
+		if _, counting := s.counting(); a.c != nil && a.skip == "" && prepared[a.c] == nil && !counting {
+			prepared[a.c] = s.proc.runner.Prepare(s.proc.ctx, a.c)
 			defer prepared[a.c].Close()
 		}
 	}

@@ -31,6 +31,7 @@ type call struct {
 	latest   bool
 	attempts bool
 	count    []graders.Exactly
+	served   bool // it needs the service, with which a sandbox is slower to start
 	negates  bool // the command applies "!" itself
 	prompt   engine.Prompt
 	value    float64 // of a metric

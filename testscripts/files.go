@@ -49,7 +49,7 @@ func decode[T fileRequest | fileReply](data []byte) (v T, err error) {
 
 // fileCheck hands a line to the service.
 func fileCheck(c *call) engine.Check {
-	c.negates = true
+	c.negates, c.served = true, true
 	return engine.Check{Grade: func(e *engine.Evidence) engine.Result {
 		sh := e.Shell()
 		in := invocation{Args: append([]string{c.name}, c.raw...), Neg: c.neg, Dir: sh.Dir(), Env: sh.Env()}

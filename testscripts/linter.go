@@ -43,6 +43,9 @@ func (k *linter) line(l *line) error {
 		vars = slices.Concat(everywhere, k.agentVars, k.checkVars, afterTurn)
 	}
 	check, err := c.build()
+	if c.served {
+		k.Service = service
+	}
 	if err == nil && check.Validate != nil && k.Replace[check.Grader] == nil {
 		err = check.Validate(&k.Spec)
 	}

@@ -28,7 +28,7 @@ type scenario struct {
 
 // scenario adds the case of the last archive. The others are shared, outermost first.
 func (l *loader) scenario(name, file string, archives []*archive) {
-	s := &scenario{Case: engine.Case{Name: name, Service: service, Replace: l.Replace, Coded: len(l.Replace)+len(l.Commands) > 0}, loader: l, file: file, mountedAt: map[string]position{}}
+	s := &scenario{Case: engine.Case{Name: name, Replace: l.Replace, Coded: len(l.Replace)+len(l.Commands) > 0}, loader: l, file: file, mountedAt: map[string]position{}}
 	before := len(l.errs)
 	s.takeFiles(archives)
 	s.lint(archives)

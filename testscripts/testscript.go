@@ -22,13 +22,9 @@ type scriptFailure struct {
 
 func (f *scriptFailure) Error() string { return f.message }
 
-// runScript has testscript run a script that has no files, in a new folder below scratch.
-func runScript(scratch, script string, p testscript.Params) (err error) {
-	dir, err := os.MkdirTemp(scratch, "script")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
+// runScript has testscript run a script that has no files. It leaves its own in
+// dir, which must have a random name, and serve one script at a time.
+func runScript(dir, script string, p testscript.Params) (err error) {
 	p.Files, p.WorkdirRoot = []string{filepath.Join(dir, "s")}, dir
 	if err := os.WriteFile(p.Files[0], []byte(script), 0o600); err != nil {
 		return err
@@ -111,6 +107,11 @@ func runOne(scratch string, in invocation, p testscript.Params) (stdout, stderr 
 		}
 		return nil
 	}
-	err = runScript(scratch, "#\nsevro-enter\n#\n"+command+"\nsevro-leave\n", p)
+	dir, err := os.MkdirTemp(scratch, "script")
+	if err != nil {
+		return "", "", err
+	}
+	defer os.RemoveAll(dir)
+	err = runScript(dir, "#\nsevro-enter\n#\n"+command+"\nsevro-leave\n", p)
 	return stdout, stderr, err
 }

@@ -129,12 +129,12 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotFound, "not a model path")
 		return
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
-	if err != nil {
+	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxBody)+bytes.MinRead))
+	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody)); err != nil {
 		refuse(w, http.StatusRequestEntityTooLarge, err.Error())
 		return
 	}
-	g.forward(w, r.WithContext(ctx), &exchange{turn: turn, upstream: g.Upstreams[i], path: "/" + path, body: body})
+	g.forward(w, r.WithContext(ctx), &exchange{turn: turn, upstream: g.Upstreams[i], path: "/" + path, body: body.Bytes()})
 }
 
 func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, x *exchange) {

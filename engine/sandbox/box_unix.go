@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -26,6 +27,8 @@ type Box struct {
 	cmd    *exec.Cmd
 	stderr strings.Builder
 	close  sync.Once
+	ended  atomic.Bool
+	spares chan *Box // where it waits for another Start, if it may
 }
 
 // self stays open, so that a box starts even after the binary is replaced.
@@ -39,6 +42,22 @@ var self = sync.OnceValues(func() (*os.File, error) {
 
 // Start starts a box, which the caller must close.
 func (s *Sandbox) Start(p Plan) (*Box, error) {
+	var spares chan *Box // a box that confines nothing has nothing to start afresh
+	if s.kind == Off {
+		pool, _ := s.spares.LoadOrStore(p.Service, make(chan *Box, maxSpares))
+		spares = pool.(chan *Box)
+	}
+	select {
+	case b := <-spares:
+		return b, nil
+	default:
+		return s.start(p, spares)
+	}
+}
+
+const maxSpares = 16
+
+func (s *Sandbox) start(p Plan, spares chan *Box) (*Box, error) {
 	program, err := self()
 	if err != nil {
 		return nil, err
@@ -48,7 +67,7 @@ func (s *Sandbox) Start(p Plan) (*Box, error) {
 		return nil, err
 	}
 	defer theirs.Close()
-	b := new(Box)
+	b := &Box{spares: spares}
 	if b.link, err = newLink(ours); err != nil {
 		return nil, err
 	}
@@ -65,16 +84,29 @@ func (s *Sandbox) Start(p Plan) (*Box, error) {
 	if rules != nil {
 		theirs.Close()
 		if _, _, err := b.ask(context.Background(), request{Op: opConfine, Landlock: rules}); err != nil {
-			b.Close()
+			b.end()
 			return nil, err
 		}
 	}
 	return b, nil
 }
 
-// Close ends every process in the box, and waits until they are gone.
+// Close gives up the box, which must not be in use.
 func (b *Box) Close() {
+	if !b.ended.Load() {
+		select {
+		case b.spares <- b:
+			return
+		default:
+		}
+	}
+	b.end()
+}
+
+// end ends every process in the box, and waits until they are gone.
+func (b *Box) end() {
 	b.close.Do(func() {
+		b.ended.Store(true)
 		b.link.conn.Close()
 		stuck := time.AfterFunc(5*grace, func() { _ = syscall.Kill(-b.cmd.Process.Pid, syscall.SIGKILL) })
 		defer stuck.Stop()
@@ -101,7 +133,7 @@ func (b *Box) ask(ctx context.Context, req request, files ...*os.File) (response
 			select {
 			case <-answered:
 			case <-time.After(2 * grace):
-				b.Close()
+				b.end()
 			}
 		})
 		resp, fds, err = receive[response](b.link)
@@ -112,7 +144,7 @@ func (b *Box) ask(ctx context.Context, req request, files ...*os.File) (response
 	}
 	switch {
 	case err != nil:
-		b.Close()
+		b.end()
 		return resp, nil, fmt.Errorf("the sandbox ended: %s", cmp.Or(strings.TrimSpace(b.stderr.String()), b.cmd.ProcessState.String()))
 	case resp.Fault != "":
 		return resp, nil, errors.New(resp.Fault)

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 )
 
 // A Kind is a way to confine processes.
@@ -55,6 +56,7 @@ type Sandbox struct {
 	kind    Kind
 	program string // that confines, if any
 	view    []rule
+	spares  sync.Map // of idle boxes, a channel for each service
 }
 
 // Open returns a sandbox that has been proved to work: a command ran in it and,

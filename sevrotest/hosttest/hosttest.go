@@ -41,7 +41,7 @@ func Run(t *testing.T, host engine.Host, route engine.Route) {
 			if c.cause == engine.CauseCancelled {
 				defer time.AfterFunc(time.Second, func() { cancel(errors.New("cancelled")) }).Stop()
 			}
-			prepared := runner.Prepare(c.build(t))
+			prepared := runner.Prepare(ctx, c.build(t))
 			defer prepared.Close()
 			record, _ := prepared.Run(ctx, engine.TrialPlan{ // the record holds any error too
 				Agent: engine.Agent{Route: route, Host: host, Profile: profile, Script: c.script()}, Number: 1,

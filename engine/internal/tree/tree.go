@@ -4,6 +4,7 @@
 package tree
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -66,6 +68,7 @@ func (t Tree) Paths() []string { return slices.Sorted(maps.Keys(t)) }
 // dir stays as it is.
 func Scan(dir string, prev Tree, store string) (Tree, error) {
 	s := scanner{dir: dir, prev: prev, store: store, tree: make(Tree, len(prev))}
+	s.makeStore = sync.OnceValue(func() error { return os.MkdirAll(store, 0o700) })
 	info, err := os.Lstat(dir)
 	if err != nil {
 		return nil, err
@@ -84,6 +87,7 @@ type scanner struct {
 	dir, store string
 	prev, tree Tree
 	bytes      int64
+	makeStore  func() error
 }
 
 func (s *scanner) folder(rel string, mode fs.FileMode) error {
@@ -139,7 +143,7 @@ func (s *scanner) file(name string, e *Entry) (err error) {
 		e.source = old.source
 	case s.store != "":
 		blob := filepath.Join(s.store, e.Sum)
-		if err := copyFile(e.source, blob, 0o600); err != nil && !os.IsExist(err) {
+		if err := cmp.Or(s.makeStore(), copyFile(e.source, blob, 0o600)); err != nil && !os.IsExist(err) {
 			return err
 		}
 		e.source = blob

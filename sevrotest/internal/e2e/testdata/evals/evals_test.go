@@ -206,3 +206,9 @@ func TestExtension(t *testing.T) {
 	require.NoError(t, json.Unmarshal(data, &c))
 	sevrotest.Extension(t, c)
 }
+
+func TestCat(t *testing.T) {
+	sevrotest.Run(t, sevrotest.Case{Files: map[string]string{"a.txt": "one\n", "b.txt": "two\n", "src/c.txt": "three\n"}}, func(t *sevrotest.Trial) {
+		assert.Equal(t, "hello", t.Agent("hello").Answer)
+	})
+}
