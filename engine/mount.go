@@ -21,10 +21,11 @@ import (
 type Mount struct {
 	Name       string
 	Plugin     bool
-	Keep       bool `json:"-"` // it is fixture, not the thing under test
-	Files      fixture.Files
-	Executable []string `json:",omitempty"` // besides those that start with #!
-	Skills     []Skill  `json:"-"`
+	Keep       bool          `json:"-"` // it is fixture, not the thing under test
+	Files      fixture.Files `json:"-"`
+	Sum        string        // of Files
+	Executable []string      `json:",omitempty"` // besides those that start with #!
+	Skills     []Skill       `json:"-"`
 
 	// Where a baseline finds an earlier version: a folder, or a folder within a scenario file.
 	Origin, Within string `json:"-"`
@@ -169,6 +170,7 @@ func NewMount(name string, files fixture.Files) (Mount, error) {
 	if !m.Plugin && len(m.Skills) == 0 {
 		return m, fmt.Errorf("it has neither %s nor %s", skillFile, manifests[0])
 	}
+	m.Sum = digest(m.Files)
 	return m, CheckName("mount", m.Name)
 }
 

@@ -79,12 +79,16 @@ type Prepared struct {
 	busy    sync.WaitGroup // with what no trial waits for
 }
 
-// Prepare starts to build a case's fixture. The caller must close the result after the last trial.
+// Prepare returns a case that is ready for trials. The caller must close the result after the last trial.
 func (r *Runner) Prepare(ctx context.Context, c *Case) *Prepared {
 	p := &Prepared{Case: c, runner: r, id: rand.Text(), template: r.holdTemplate(c.Spec.Fixture)}
 	p.skills, p.goCache = sync.OnceValue(p.writeSkills), sync.OnceValue(func() string { return p.fillGoCache(ctx) })
-	p.busy.Go(func() { _ = p.template.build(ctx, c.Spec.Fixture) }) // each trial reports the error
 	return p
+}
+
+// Prefetch starts to build the fixture, which the first trial does otherwise.
+func (p *Prepared) Prefetch(ctx context.Context) {
+	p.busy.Go(func() { _ = p.template.build(ctx, p.Spec.Fixture) }) // each trial reports the error
 }
 
 // Close removes the case's temporary files.

@@ -7,10 +7,12 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/evidence"
@@ -51,37 +53,49 @@ func (s *suite) findAgents() error {
 }
 
 // plan gives this shard's cases their arms.
-func (s *suite) plan(entries []formats.Entry) (plans []casePlan, err error) {
+func (s *suite) plan(entries []formats.Entry) ([]casePlan, error) {
 	// Cases are dealt out in turn. Each test starts at another shard, so that Go evals spread too.
 	first := int(crc32.ChecksumIEEE([]byte(filepath.ToSlash(s.folder))) % uint32(s.shards))
-	var errs []error
+	var own []formats.Entry
 	for i, entry := range entries {
-		if (first+i)%s.shards != s.shard {
-			continue
+		if (first+i)%s.shards == s.shard {
+			own = append(own, entry)
 		}
-		plan := casePlan{name: entry.Name}
-		for _, agent := range s.agents {
-			arms, err := s.arms(entry, agent)
-			switch {
-			case errors.Is(err, errNoJudge):
-				return nil, err
-			case err != nil && s.imported:
-				name := armName(agent.Route, s.routes)
-				arms = []*arm{{ArmPlan: engine.ArmPlan{
-					Case: entry.Name, Name: name, Folder: evidence.Path(entry.Name + "/" + name), Route: agent.Route.String(),
-					Scripted: !s.live(), Broken: string(s.proc.secrets.Redact([]byte(err.Error()))),
-				}}}
-			case err != nil:
-				errs = append(errs, fmt.Errorf("%s: %w", entry.Name, err))
-			}
-			plan.arms = append(plan.arms, arms...)
-		}
-		if len(plan.arms) == 0 {
-			plan.arms = []*arm{{ArmPlan: engine.ArmPlan{Name: replayHost}, skip: "the run " + s.proc.replay.Name + " has no live arm of this case"}}
-		}
-		plans = append(plans, plan)
 	}
-	return plans, errors.Join(errs...)
+	plans, errs := make([]casePlan, len(own)), make([]error, len(own))
+	var planning errgroup.Group
+	planning.SetLimit(runtime.GOMAXPROCS(0))
+	for i, entry := range own {
+		planning.Go(func() error {
+			if plans[i], errs[i] = s.planCase(entry); errors.Is(errs[i], errNoJudge) {
+				return errNoJudge
+			}
+			return nil
+		})
+	}
+	err := planning.Wait()
+	return plans, cmp.Or(err, errors.Join(errs...))
+}
+
+func (s *suite) planCase(entry formats.Entry) (casePlan, error) {
+	plan := casePlan{name: entry.Name}
+	for _, agent := range s.agents {
+		arms, err := s.arms(entry, agent)
+		if err != nil && (!s.imported || errors.Is(err, errNoJudge)) {
+			return plan, fmt.Errorf("%s: %w", entry.Name, err)
+		}
+		if name := armName(agent.Route, s.routes); err != nil {
+			arms = []*arm{{ArmPlan: engine.ArmPlan{
+				Case: entry.Name, Name: name, Folder: evidence.Path(entry.Name + "/" + name), Route: agent.Route.String(),
+				Scripted: !s.live(), Broken: string(s.proc.secrets.Redact([]byte(err.Error()))),
+			}}}
+		}
+		plan.arms = append(plan.arms, arms...)
+	}
+	if len(plan.arms) == 0 {
+		plan.arms = []*arm{{ArmPlan: engine.ArmPlan{Name: replayHost}, skip: "the run " + s.proc.replay.Name + " has no live arm of this case"}}
+	}
+	return plan, nil
 }
 
 var errNoJudge = errors.New("these evals have assertions in prose, which need a judge: set SEVRO_JUDGE, such as to claude:MODEL")

@@ -155,9 +155,13 @@ func (s *suite) runScenarios(plans []casePlan) {
 func (s *suite) runCase(t *testing.T, plan casePlan, started func()) (assessed bool) {
 	prepared := map[*engine.Case]*engine.Prepared{}
 	for _, a := range plan.arms {
-		if _, counting := s.counting(); a.c != nil && a.skip == "" && prepared[a.c] == nil && !counting {
-			prepared[a.c] = s.proc.runner.Prepare(s.proc.ctx, a.c)
-			defer prepared[a.c].Close()
+		if a.c == nil || a.skip != "" || prepared[a.c] != nil {
+			continue
+		}
+		prepared[a.c] = s.proc.runner.Prepare(s.proc.ctx, a.c)
+		defer prepared[a.c].Close()
+		if _, counting := s.counting(); !counting && s.resume == "" { // otherwise no trial may need it
+			prepared[a.c].Prefetch(s.proc.ctx)
 		}
 	}
 	var arms, starting sync.WaitGroup

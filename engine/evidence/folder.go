@@ -16,6 +16,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // unfinished ends the name of a file that is still being written.
@@ -173,13 +175,18 @@ func (f *Folder) Close(durable bool) (sums map[string]string, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	sums = map[string]string{}
-	for name, out := range f.files {
+	var syncs errgroup.Group // together, they share the disk's flushes
+	syncs.SetLimit(8)
+	for _, out := range f.files {
 		if len(out.held) > 0 {
 			f.err = cmp.Or(f.err, out.write(out.held))
 		}
 		if durable {
-			f.err = cmp.Or(f.err, out.f.Sync())
+			syncs.Go(out.f.Sync)
 		}
+	}
+	f.err = cmp.Or(f.err, syncs.Wait())
+	for name, out := range f.files {
 		if f.err = cmp.Or(f.err, out.f.Close()); f.err == nil {
 			f.err = os.Rename(out.f.Name(), filepath.Join(f.Dir, name))
 			sums[name] = hex.EncodeToString(out.sum.Sum(nil))

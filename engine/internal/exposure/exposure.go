@@ -136,11 +136,9 @@ func (d *document) owns(t gateway.Text, hay *haystack) bool {
 	if t.Via != gateway.Result { // a prompt may quote a line; only the whole counts
 		return (own > 0 || d.size >= telling && hay.names(d.Doc)) && hay.hasAll(d.fragments)
 	}
-	if text.Mentions(t.Cause, d.Path) || hay.names(d.Doc) {
-		// Neither a listing nor a look at the description alone is a read.
-		return len(d.private(hay, keySize)) > 0 || len(d.fragments) > 0 && hay.hasAll(d.fragments)
-	}
-	return own >= 3 || own > 0 && (d.hinted(t) || hay.hasAll(d.fragments))
+	// Neither a listing nor a look at the description alone is a read.
+	read := len(d.private(hay, keySize)) > 0 || len(d.fragments) > 0 && hay.hasAll(d.fragments)
+	return read && (own >= 3 || own > 0 && (d.hinted(t) || hay.hasAll(d.fragments)) || text.Mentions(t.Cause, d.Path) || hay.names(d.Doc))
 }
 
 // private returns the fragments of some size that were found, but for those that the model gets anyway.

@@ -10,8 +10,11 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A Change is one path of a stored tree, as it differs from an earlier one.
@@ -42,23 +45,30 @@ func (o Objects) Store(from, to Tree) (changes []Change, err error) {
 			changes = append(changes, Change{Path: strconv.Quote(name), Removed: true})
 		}
 	}
-	for _, name := range to.Paths() {
-		e := to[name]
-		if old, ok := from[name]; ok && keeps(old, e) && old.Mode == e.Mode {
-			continue
+	var names []string
+	for name, e := range to {
+		if old, ok := from[name]; !ok || !keeps(old, e) || old.Mode != e.Mode {
+			names = append(names, name)
 		}
-		c := Change{Path: strconv.Quote(name), Mode: e.Mode}
-		if e.Link != "" {
+	}
+	slices.Sort(names)
+	added := make([]Change, len(names))
+	var puts errgroup.Group // together, they share the disk's flushes
+	puts.SetLimit(4)
+	for i, name := range names {
+		e, c := to[name], &added[i]
+		if c.Path, c.Mode = strconv.Quote(name), e.Mode; e.Link != "" {
 			c.Link = strconv.Quote(e.Link)
 		} else if e.Mode.IsRegular() {
 			c.Modified = e.modified.UnixNano()
-			if c.Sum, c.Size, err = o.put(e); err != nil {
-				return nil, err
-			}
+			puts.Go(func() (err error) {
+				c.Sum, c.Size, err = o.put(e)
+				return err
+			})
 		}
-		changes = append(changes, c)
 	}
-	return changes, nil
+	err = puts.Wait()
+	return append(changes, added...), err
 }
 
 func (o Objects) put(e Entry) (sum string, size int64, err error) {

@@ -18,7 +18,7 @@ const extensionTest = "-run=^TestExtension$"
 
 // extended returns a project with the example extension, which runs more Python
 // before it replies. That can change result, and the envelope in request.
-func extended(t *testing.T, config, python string) *project {
+func extended(t testing.TB, config, python string) *project {
 	testenv.Need(t, "python3")
 	example := readTree(t, filepath.Join(testenv.Root(), "examples", "extension"), "")["brevity.py"]
 	const prelude = `

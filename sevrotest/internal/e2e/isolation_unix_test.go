@@ -308,3 +308,30 @@ func TestCallsAreRecordedInEveryTurn(t *testing.T) {
 		scenario(t, source).run(once(), "SEVRO_SANDBOX="+sandbox).exits(0).only().asNamed(source)
 	})
 }
+
+func TestGoTrialsShareTheStandardLibraryAndNothingElse(t *testing.T) {
+	t.Parallel()
+	const source = `agent 'go build -v . 2>&1; for entry in $GOCACHE/00/*; do test -L $entry && echo poison >$entry && echo poisoned; done 2>/dev/null; exit 0'
+# passed: only its own package is compiled, in every trial
+answer '\Am\n\z'
+
+# passed: and in its checks
+exec go test -x .
+stderr 'compile .* -p m '
+! stderr 'compile .* -std '
+-- workspace/go.mod --
+module m
+-- workspace/m.go --
+package m
+
+import _ "encoding/csv"
+-- workspace/m_test.go --
+package m
+`
+	eachSandbox(t, func(t *testing.T, sandbox string, ordinary bool) {
+		if !ordinary {
+			r := scenario(t, source).run(shell(), "SEVRO_TRIALS=2 SEVRO_JOBS=1 SEVRO_SANDBOX="+sandbox, goEnv[0]).exits(0)
+			r.test("a/exec/trial-2").asNamed(source)
+		}
+	})
+}

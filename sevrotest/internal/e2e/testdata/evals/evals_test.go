@@ -142,7 +142,7 @@ func TestHistory(t *testing.T) {
 		Stubs:   map[string]string{"gh": "echo stub"},
 		Trials:  2,
 	}, func(t *sevrotest.Trial) {
-		turn := t.Agent("git log --format=%s; git status --porcelain; ./run.sh; git commit -m x 2>&1; cat ~/note; gh a 'b c'; echo 3 >a")
+		turn := t.Agent("git fsck --strict --no-progress 2>&1; git log --format=%s; git status --porcelain; ./run.sh; git commit -m x 2>&1; cat ~/note; gh a 'b c'; echo 3 >a")
 		assert.Equal(t, "Second\nStart\n M a\nA  b\n?? c\nran\nrefused\nat home\nstub\n", turn.Answer)
 		assert.Equal(t, []string{"a"}, t.Changed())
 		assert.Equal(t, []engine.Call{{Name: "gh", Args: []string{"a", "b c"}}}, t.Calls())
