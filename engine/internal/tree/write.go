@@ -6,8 +6,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Write makes dir, whose present state is have, into t. A nil have stands for
@@ -19,6 +22,7 @@ func (t Tree) Write(dir string, have Tree) (Tree, error) {
 	}
 	paths := t.Paths()
 	written := make(Tree, len(t))
+	var files []string
 	for _, name := range paths {
 		e, target := t[name], filepath.Join(dir, name)
 		old, ok := have[name]
@@ -31,7 +35,7 @@ func (t Tree) Write(dir string, have Tree) (Tree, error) {
 		case e.Mode&fs.ModeSymlink != 0:
 			err = os.Symlink(e.Link, target)
 		case e.Mode.IsRegular():
-			e.stamp, err = e.copyTo(target)
+			files = append(files, name)
 		default:
 			continue
 		}
@@ -39,6 +43,9 @@ func (t Tree) Write(dir string, have Tree) (Tree, error) {
 			return nil, err
 		}
 		written[name] = e
+	}
+	if err := written.copyFiles(dir, files); err != nil {
+		return nil, err
 	}
 	for _, name := range slices.Backward(paths) {
 		if e := t[name]; e.Mode.IsDir() && (e.Mode.Perm() != 0o755 || have != nil) {
@@ -49,6 +56,29 @@ func (t Tree) Write(dir string, have Tree) (Tree, error) {
 	}
 	written.distrustFresh()
 	return written, nil
+}
+
+// copyFiles writes regular files, and notes their stamps. Neighbours go together, since a folder has one lock.
+func (t Tree) copyFiles(dir string, names []string) error {
+	const together = 100
+	stamps := make([]stamp, len(names))
+	var copying errgroup.Group
+	copying.SetLimit(runtime.GOMAXPROCS(0))
+	for from := 0; from < len(names); from += together {
+		copying.Go(func() (err error) {
+			for i := from; i < min(from+together, len(names)) && err == nil; i++ {
+				stamps[i], err = t[names[i]].copyTo(filepath.Join(dir, names[i]))
+			}
+			return err
+		})
+	}
+	err := copying.Wait()
+	for i, name := range names {
+		e := t[name]
+		e.stamp = stamps[i]
+		t[name] = e
+	}
+	return err
 }
 
 func keeps(old, want Entry) bool {

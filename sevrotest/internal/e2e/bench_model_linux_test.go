@@ -46,9 +46,10 @@ func BenchmarkRealClaude(b *testing.B) {
 			require.NoError(b, err)
 			var work, bare, peer float64
 			for b.Loop() {
-				bare += inParallel(b, cases, jobs, func(int) error {
+				bare += inParallel(b, cases, jobs, func(i int) error {
 					return claude(bareDir, "--print", "Say hello.", "--output-format", "stream-json", "--verbose", "--forward-subagent-text",
-						"--dangerously-skip-permissions", "--strict-mcp-config", "--disallowedTools=WebFetch,WebSearch")
+						"--dangerously-skip-permissions", "--settings", `{"env": {"CLAUDE_CODE_NO_MODEL_FALLBACK": "1"}, "claudeMdExcludes": ["/*.md", "/.claude/**"]}`,
+						"--strict-mcp-config", "--disallowedTools=WebFetch,WebSearch", fmt.Sprintf("--session-id=00000000-0000-4000-8000-%012d", i))
 				})
 				work += p.seconds(cases, m.live("claude"), fmt.Sprint("SEVRO_JOBS=", jobs))
 				peer += timed(func() {
