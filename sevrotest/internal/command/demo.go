@@ -17,7 +17,7 @@ import (
 	"github.com/sevro-go/sevro/engine/scratch"
 	"github.com/sevro-go/sevro/sevrotest"
 	"github.com/sevro-go/sevro/sevrotest/internal/render"
-	"github.com/sevro-go/sevro/sevrotest/report"
+	"github.com/sevro-go/sevro/sevrotest/internal/report"
 )
 
 // asTestArg makes this program the test binary of the folder that it is in, so

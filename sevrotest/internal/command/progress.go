@@ -15,7 +15,7 @@ import (
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/text"
-	"github.com/sevro-go/sevro/sevrotest/report"
+	"github.com/sevro-go/sevro/sevrotest/internal/report"
 )
 
 // progress shows trials as they run: on a terminal in a block that is drawn

@@ -12,7 +12,7 @@ import (
 	"github.com/sevro-go/sevro/engine/evidence"
 	"github.com/sevro-go/sevro/engine/text"
 	"github.com/sevro-go/sevro/sevrotest/internal/render"
-	"github.com/sevro-go/sevro/sevrotest/report"
+	"github.com/sevro-go/sevro/sevrotest/internal/report"
 )
 
 func reportCommand() *cobra.Command {

@@ -20,7 +20,7 @@ import (
 	"github.com/sevro-go/sevro/engine/text"
 	"github.com/sevro-go/sevro/sevrotest/internal/project"
 	"github.com/sevro-go/sevro/sevrotest/internal/render"
-	"github.com/sevro-go/sevro/sevrotest/report"
+	"github.com/sevro-go/sevro/sevrotest/internal/report"
 )
 
 func runCommand() *cobra.Command {

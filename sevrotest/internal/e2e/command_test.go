@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sevro-go/sevro/sevrotest/internal/report"
 	"github.com/sevro-go/sevro/sevrotest/internal/testenv"
-	"github.com/sevro-go/sevro/sevrotest/report"
 )
 
 var sevroProgram = sync.OnceValues(func() (string, error) {

@@ -19,8 +19,8 @@ import (
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/evidence"
 	settings "github.com/sevro-go/sevro/sevrotest/internal/project"
+	"github.com/sevro-go/sevro/sevrotest/internal/report"
 	"github.com/sevro-go/sevro/sevrotest/internal/testenv"
-	"github.com/sevro-go/sevro/sevrotest/report"
 )
 
 var updateSchemas = flag.Bool("update", false, "write docs/schemas from the Go types")

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sevro-go/sevro/engine"
-	"github.com/sevro-go/sevro/sevrotest/report"
+	"github.com/sevro-go/sevro/sevrotest/internal/report"
 )
 
 // A grid is the page's cases by arms, and the trials behind its marks.

@@ -17,7 +17,7 @@ import (
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/scratch"
 	"github.com/sevro-go/sevro/engine/text"
-	"github.com/sevro-go/sevro/sevrotest/report"
+	"github.com/sevro-go/sevro/sevrotest/internal/report"
 )
 
 type testEvent struct {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/sevro-go/sevro/engine/text"
-	"github.com/sevro-go/sevro/sevrotest/report"
+	"github.com/sevro-go/sevro/sevrotest/internal/report"
 )
 
 // punctuation is all that can mean something within a line, once brackets are escaped.

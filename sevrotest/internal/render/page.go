@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/sevro-go/sevro/engine/stats"
-	"github.com/sevro-go/sevro/sevrotest/report"
+	"github.com/sevro-go/sevro/sevrotest/internal/report"
 )
 
 var (

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/sevro-go/sevro/engine"
-	"github.com/sevro-go/sevro/sevrotest/report"
+	"github.com/sevro-go/sevro/sevrotest/internal/report"
 )
 
 // A standing is how an arm's Go test ended, in a reader's words. A case has the greatest of its arms'.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/text"
-	"github.com/sevro-go/sevro/sevrotest/report"
+	"github.com/sevro-go/sevro/sevrotest/internal/report"
 )
 
 // A detail is one trial as the terminal and the page both show it.
