@@ -182,7 +182,7 @@ func (t *Trial) grade(c Check, e *Evidence, limit time.Duration) *line {
 		t.admitQuestion(l)
 	}
 	l.result = l.result.negated(c.Negated)
-	l.result.Detail = e.shell.Show(l.result.Detail)
+	l.result.Detail = e.shell.show(l.result.Detail)
 	return l
 }
 

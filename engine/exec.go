@@ -55,15 +55,15 @@ func (e *Evidence) boxFailed(err error) {
 func (e *Evidence) Missing(name, problem string) {
 	for _, dir := range []string{"WORK", "AGENT_HOME", "HOME", "TMPDIR"} {
 		if root := e.shell.env[dir]; root != "" && sandbox.Within(root, e.shell.Abs(name)) {
-			e.Omitted("%s: %s", e.shell.Show(name), problem)
+			e.Omitted("%s: %s", e.shell.show(name), problem)
 			return
 		}
 	}
-	e.Fault(fmt.Errorf("%s: %s", e.shell.Show(name), problem))
+	e.Fault(fmt.Errorf("%s: %s", e.shell.show(name), problem))
 }
 
-// Show writes the trial's folders in s as the variables that name them.
-func (sh *Shell) Show(s string) string {
+// show writes the trial's folders in s as the variables that name them.
+func (sh *Shell) show(s string) string {
 	pairs := []string{sh.env["WORK"] + "/", ""}
 	for _, name := range []string{"ANSWER", "CALLS", "TRANSCRIPT", "WORK", "CASE", "SKILLS", "AGENT_HOME"} {
 		if dir := sh.env[name]; dir != "" {
@@ -83,7 +83,7 @@ func (e *Evidence) Exec(stdin string, args ...string) Output {
 		e.Uses(script)
 	}
 	if e.Uses(args...); e.shell == e.trial.setup {
-		e.trial.given = append(e.trial.given, e.shell.Show(strings.Join(args, " ")))
+		e.trial.given = append(e.trial.given, e.shell.show(strings.Join(args, " ")))
 	}
 	box := e.box()
 	if e.findOwnFiles(args); box == nil || e.problem != nil {

@@ -69,7 +69,7 @@ func (t *Trial) inherit(name, value string) {
 // agent, and one set in a check does not.
 func (t *Trial) Setenv(sh *Shell, name, value string) {
 	if sh.env[name] = value; sh == t.setup {
-		t.stage.shell.env[name], t.given = value, append(t.given, sh.Show(name+"="+value))
+		t.stage.shell.env[name], t.given = value, append(t.given, sh.show(name+"="+value))
 		t.inherit(name, value)
 	}
 }

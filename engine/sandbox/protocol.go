@@ -26,8 +26,8 @@ func (e *StartError) Error() string { return e.Path + ": " + e.Problem }
 // NotOnPath is the problem with a program that no folder on PATH holds.
 const NotOnPath = "not found on PATH"
 
-// MaxFile is the size of the largest file that a check reads.
-const MaxFile = 64 << 20
+// maxFile is the size of the largest file that a check reads.
+const maxFile = 64 << 20
 
 // supervisorArg, as the first argument, makes this program a supervisor.
 const supervisorArg = "sevro-supervisor"

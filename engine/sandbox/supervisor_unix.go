@@ -218,8 +218,8 @@ func Unreadable(path string, fenced []string) string {
 		return err.Error()
 	case !info.Mode().IsRegular() && path != os.DevNull:
 		return "not a regular file"
-	case info.Size() > MaxFile:
-		return fmt.Sprintf("larger than %d MiB", MaxFile>>20)
+	case info.Size() > maxFile:
+		return fmt.Sprintf("larger than %d MiB", maxFile>>20)
 	}
 	return ""
 }

@@ -54,10 +54,7 @@ func (h *Host) Describe(ctx context.Context, route engine.Route) (p engine.Profi
 		SkillDir: ".claude/skills", Paid: !h.Scripted,
 		Records: engine.HostSources(), Denies: engine.ToolKinds(), Invokes: true, Plugins: true, MCP: true,
 	}
-	if route.Effort != "" && !slices.Contains(efforts, route.Effort) { // the CLI would only warn
-		return p, fmt.Errorf("unknown effort %q%s: want one of %v", route.Effort, text.Suggest(route.Effort, efforts), efforts)
-	}
-	if h.program, p.Version, err = cli.Installed(ctx, "claude", "@anthropic-ai/claude-code"); err != nil {
+	if h.program, p.Version, err = cli.Installed(ctx, route, "claude", "@anthropic-ai/claude-code", efforts); err != nil {
 		return p, err
 	}
 	switch p.Program = h.program; {

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,8 +35,12 @@ func Find(name string) (string, error) {
 
 var version = regexp.MustCompile(`\d+\.\d+\.\d+\S*`)
 
-// Installed finds a CLI on PATH and asks for its version, with none of the user's settings.
-func Installed(ctx context.Context, name, npmPackage string) (path, v string, err error) {
+// Installed finds a CLI on PATH and asks for its version, with none of the user's
+// settings. It refuses an unknown effort, which the CLIs would go on without.
+func Installed(ctx context.Context, route engine.Route, name, npmPackage string, efforts []string) (path, v string, err error) {
+	if route.Effort != "" && !slices.Contains(efforts, route.Effort) {
+		return "", "", fmt.Errorf("unknown effort %q%s: want one of %v", route.Effort, text.Suggest(route.Effort, efforts), efforts)
+	}
 	if path, err = Find(name); err != nil {
 		return "", "", fmt.Errorf("%s is not on PATH: npm install -g %s", name, npmPackage)
 	}

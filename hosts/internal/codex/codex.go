@@ -31,10 +31,7 @@ func (h *Host) Describe(ctx context.Context, route engine.Route) (p engine.Profi
 		Paid: !h.Scripted, Records: engine.HostSources(), Invokes: true, Plugins: true, MCP: true,
 		Denies: []engine.ToolKind{engine.ShellTool, engine.WebTool, engine.SubagentTool},
 	}
-	if route.Effort != "" && !slices.Contains(efforts, route.Effort) { // the CLI would pass it on
-		return p, fmt.Errorf("unknown effort %q%s: want one of %v", route.Effort, text.Suggest(route.Effort, efforts), efforts)
-	}
-	if h.program, p.Version, err = cli.Installed(ctx, "codex", "@openai/codex"); err != nil {
+	if h.program, p.Version, err = cli.Installed(ctx, route, "codex", "@openai/codex", efforts); err != nil {
 		return p, err
 	}
 	switch p.Program = h.program; {

@@ -115,7 +115,9 @@ func TestJudgingThroughCLIs(t *testing.T) {
 			})
 		})
 		settings := once() + " " + m.env() + " SEVRO_JUDGE=" + host + ":" + models[host]
-		trial := scenario(t, source+"-- workspace/answer --\n"+answer).run(settings).exits(1).only()
+		p := scenario(t, source+"-- workspace/answer --\n"+answer)
+		trial := p.run(settings).exits(1).only()
+		p.sevro("report").prints(fmt.Sprint("The judge and the reviewer, besides: tokens ", tokensPerCall, ", cost "))
 		trial.asNamed(source)
 		require.Len(t, m.seen(), 1)
 		only := m.seen()[0]

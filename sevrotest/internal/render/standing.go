@@ -91,6 +91,9 @@ func headline(r *report.Report) []string {
 	if partly > 0 {
 		lines = append(lines, "In "+report.Plural(partly, "case")+", some arms had no trial.")
 	}
+	if c := r.Consulted; c != nil {
+		lines = append(lines, fmt.Sprintf("The judge and the reviewer, besides: tokens %s, cost %s.", report.Known("%.0f", c.Tokens), report.Dollars(c.CostUSD)))
+	}
 	if r.Scripted() {
 		lines = append(lines, "A scripted run: it checks the evals themselves, and is no model's result.")
 	}

@@ -29,6 +29,7 @@ type Report struct {
 	Comparisons []Comparison `json:"comparisons"`
 	Failing     []Failing    `json:"failingChecks"` // those of live arms, the most often failed first
 	Cases       []*Arm       `json:"cases"`
+	Consulted   *Spend       `json:"judgeAndReviewer,omitempty"` // no arm's figures include it
 
 	run    evidence.Run
 	verify bool
@@ -67,8 +68,9 @@ type Trial struct {
 	Evidence  string           `json:"evidence"` // within the run
 	Failures  []Failure        `json:"failures"`
 
-	unaided engine.Verdict
-	skills  []engine.SkillEvidence
+	consulted []engine.Usage
+	unaided   engine.Verdict
+	skills    []engine.SkillEvidence
 }
 
 // A Failure is a check that did not pass.
@@ -212,11 +214,21 @@ func newTrial(r engine.Record, dir string) *Trial {
 	for _, turn := range r.Turns {
 		*t.Seconds += float64(turn.DurationMS) / 1000
 	}
-	if r.Usage.Complete {
-		t.Tokens = new(float64(r.Usage.Tokens()))
+	if t.Tokens = tokens(r.Usage); r.Judge != nil && r.Judge.Calls > 0 {
+		t.consulted = append(t.consulted, r.Judge.Usage)
+	}
+	if r.Review != nil {
+		t.consulted = append(t.consulted, r.Review.Usage)
 	}
 	if len(r.Turns) == 0 && !r.Scripted { // the agent was never started, which is known to cost nothing
 		t.Tokens, t.CostUSD = new(0.0), new(0.0)
 	}
 	return t
+}
+
+func tokens(u engine.Usage) *float64 {
+	if !u.Complete {
+		return nil
+	}
+	return new(float64(u.Tokens()))
 }

@@ -82,7 +82,7 @@ func (t Total) Details() (lines []string) {
 	if t.K > 1 {
 		lines = append(lines, fmt.Sprintf("pass@%d %.0f%%, pass^%d %.0f%%", t.K, 100**t.PassAny, t.K, 100**t.PassAll))
 	}
-	lines = append(lines, fmt.Sprintf("in all: time %s, tokens %s, cost %s", Known("%.1fs", t.Seconds), Known("%.0f", t.Tokens), Dollars(t.CostUSD)))
+	lines = append(lines, fmt.Sprintf("the agent: time %s, tokens %s, cost %s", Known("%.1fs", t.Seconds), Known("%.0f", t.Tokens), Dollars(t.CostUSD)))
 	for _, a := range t.Skills {
 		lines = append(lines, fmt.Sprintf("skill %s: %d full, %d partial, %d none, %d unknown", a.Name, a.Full, a.Partial, a.None, a.Unknown))
 	}

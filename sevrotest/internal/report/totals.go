@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -41,6 +42,21 @@ type Activation struct {
 	Unknown int    `json:"unknown"` // or ambiguous, or the trial did not complete
 }
 
+// A Spend is what some calls used. A number that is nil is unknown.
+type Spend struct {
+	Tokens  *float64 `json:"tokens"`
+	CostUSD *float64 `json:"costUsd"`
+}
+
+func (r *Report) consulted(trials []*Trial) {
+	for _, trial := range trials {
+		for _, usage := range trial.consulted {
+			sum := cmp.Or(r.Consulted, &Spend{new(0.0), new(0.0)})
+			r.Consulted = &Spend{plus(sum.Tokens, tokens(usage)), plus(sum.CostUSD, usage.CostUSD)}
+		}
+	}
+}
+
 func (r *Report) sum() {
 	r.Arms, r.Comparisons = []Total{}, []Comparison{}
 	for _, a := range r.Cases {
@@ -49,6 +65,7 @@ func (r *Report) sum() {
 			i, r.Arms = len(r.Arms), append(r.Arms, Total{Name: a.Name, Route: a.Route, Scripted: a.Scripted, Skills: []Activation{}})
 		}
 		r.Arms[i].arms = append(r.Arms[i].arms, a)
+		r.consulted(a.Trials)
 	}
 	var first *Total
 	for i := range r.Arms {

@@ -56,7 +56,7 @@ func caseFiles(matches []string) (files []string) {
 	slices.Sort(files)
 	return slices.DeleteFunc(slices.Compact(files), func(file string) bool {
 		name := strings.ToLower(filepath.Base(file))
-		return filepath.Ext(name) != ".json" || name == SourcesFile || name == engine.PolicyFile
+		return filepath.Ext(name) != ".json" || name == sourcesFile || name == engine.PolicyFile
 	})
 }
 

@@ -69,8 +69,8 @@ func CheckPath(name string) error {
 	return fixture.CheckName(name)
 }
 
-// SourcesFile maps each sourceRef to a file:/// URL, or to a path from its own folder.
-const SourcesFile = "sources.json"
+// sourcesFile maps each sourceRef to a file:/// URL, or to a path from its own folder.
+const sourcesFile = "sources.json"
 
 // Sources is the source map that applies in a folder.
 type Sources struct{ from, file string }
@@ -79,8 +79,8 @@ type Sources struct{ from, file string }
 func NearestSources(dir string) *Sources {
 	s := &Sources{from: dir}
 	for ; ; dir = filepath.Join(dir, "..") {
-		if _, err := os.Stat(filepath.Join(dir, SourcesFile)); err == nil {
-			s.file = filepath.Join(dir, SourcesFile)
+		if _, err := os.Stat(filepath.Join(dir, sourcesFile)); err == nil {
+			s.file = filepath.Join(dir, sourcesFile)
 			return s
 		}
 		abs, err := filepath.Abs(dir)
@@ -93,7 +93,7 @@ func NearestSources(dir string) *Sources {
 // Path returns what a sourceRef names, or "" after adding a problem.
 func (s *Sources) Path(ref formats.Value) string {
 	if s.file == "" {
-		ref.Problem("the sourceRef %q needs a %s, in %s or above it", ref.Text(), SourcesFile, s.from)
+		ref.Problem("the sourceRef %q needs a %s, in %s or above it", ref.Text(), sourcesFile, s.from)
 		return ""
 	}
 	root, err := formats.Read(s.file)
