@@ -14,22 +14,22 @@ import (
 var (
 	resultsFolder = regexp.MustCompile(`^(\.git|\.sevro|iteration-\d+)$`)
 	evalFolder    = regexp.MustCompile(`(?i)eval|test|bench`)
-	promptKey     = regexp.MustCompile(`(?i)"(prompt|query|question|task|user_request|passed)"\s*:`)
-	answerKey     = regexp.MustCompile(`(?i)"(should_trigger|expected_\w+|expectations|assertions|assertion_results|ground_truth|grader)"\s*:`)
+	promptKey     = regexp.MustCompile(`(?im)("|^[\s-]*)(prompt|query|question|task|user_?request|passed)"?\s*:`)
+	answerKey     = regexp.MustCompile(`(?im)("|^[\s-]*)(should_?trigger|expected_?\w+|expectations|assertions|assertion_?results|ground_?truth|grader)"?\s*:`)
 )
 
 // staysBehind reports whether a path of a mount may hold checks or answers, going by its name.
 func staysBehind(name string) bool {
 	parts := strings.Split(strings.ToLower(name), "/")
 	last := parts[len(parts)-1]
-	return parts[0] == "evals" || len(parts) > 2 && parts[0] == "skills" && parts[2] == "evals" ||
+	return parts[0] == "evals" || parts[0] == "eval" || len(parts) > 2 && parts[0] == "skills" && parts[2] == "evals" ||
 		slices.ContainsFunc(parts, resultsFolder.MatchString) || strings.HasSuffix(last, ".txtar")
 }
 
-// HoldsEvals reports whether a file is an eval, or the result of one, in a format that can be run here.
+// HoldsEvals reports whether a file is an eval, or the result of one.
 func HoldsEvals(name, content string) bool {
 	switch name = strings.ToLower(name); path.Ext(name) {
-	case ".json", ".jsonl":
+	case ".json", ".jsonl", ".yaml", ".yml":
 		content = text.Decode([]byte(content))
 		return path.Base(name) == "evals.json" || promptKey.MatchString(content) && answerKey.MatchString(content)
 	case ".go":

@@ -53,7 +53,7 @@ func (b *Baseline) Mounts(ctx context.Context, all []Mount) (mounts []Mount, dif
 					return nil, true, fmt.Errorf("the mount %s at %.12s: %w", m.Name, b.Name, err)
 				}
 			}
-			m = b.read[key]
+			m = b.read[key].Without(m.withheld)
 		} else if !m.Keep {
 			continue
 		}

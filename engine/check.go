@@ -56,6 +56,7 @@ type Check struct {
 	Observed bool // the result is recorded, and decides nothing
 	Latest   bool // it sees only the latest turn
 	Attempts bool // it also sees the tool calls that the host refused
+	OnSkill  bool // it is about a skill's use, so a baseline only observes it, and the lift leaves it out
 	Action   bool // it can fail, but asserts nothing
 }
 
@@ -83,10 +84,7 @@ type line struct {
 	votes    []bool
 }
 
-// skillGrader is the grader that a baseline only observes, and that the lift over it leaves out.
-const skillGrader = "used-skill"
-
-func (l *line) onSkill() bool { return l.check.Grader == skillGrader }
+func (l *line) onSkill() bool { return l.check.OnSkill }
 
 // Group begins a check. It is for use after the first turn.
 func (t *Trial) Group(name string) *Group {
@@ -113,7 +111,7 @@ func (t *Trial) Results() (checks []CheckRecord) {
 // Add runs the next line, unless the group has ended, and reports whether it goes on.
 func (g *Group) Add(c Check) bool {
 	t, wasEnded := g.trial, g.ended
-	c.Observed = c.Observed || c.Grader == skillGrader && t.plan.Baseline != nil
+	c.Observed = c.Observed || c.OnSkill && t.plan.Baseline != nil
 	switch {
 	case g.ended || t.Err() != nil:
 	case t.Turns() == 0:

@@ -92,13 +92,11 @@ func asData[T any](v T) string {
 	return mention.ReplaceAllStringFunc(b.String(), strings.NewReplacer("@", `\u0040`, "$", `\u0024`).Replace)
 }
 
-var wholeFence = regexp.MustCompile("(?is)\\A```(?:json)?\\s*\n(.*)\n\\s*```\\z")
-
 // decodeReply reads a reply that is one JSON object, bare or fenced, and nothing else.
 func decodeReply[T any](reply string, v *T) error {
 	reply = strings.TrimSpace(reply)
-	if m := wholeFence.FindStringSubmatch(reply); m != nil {
-		reply = m[1]
+	if fences := text.Fences(reply); len(fences) == 1 && fences[0].Whole == reply {
+		reply = fences[0].Code
 	}
 	_, err := decodeStrictly(reply, v)
 	return err

@@ -16,7 +16,8 @@ type Question struct {
 	Proposition string
 	Subject     string // what the text is, such as "the agent's answer"
 	Text        string
-	Votes       int // a majority of this many independent calls decides
+	Votes       int    // a majority of this many independent calls decides
+	Unseen      string // what Text leaves out; if there is any, a No shows nothing
 }
 
 // Judging says what the judge was used for. Its replies are in the evidence folder.
@@ -210,5 +211,8 @@ func (t *Trial) count(l *line, v Vote) {
 		result.Detail += fmt.Sprintf(", by %d votes to %d", agree, len(l.votes)-agree)
 	}
 	result.Detail += ": " + v.Reason
+	if unseen := l.result.Question.Unseen; unseen != "" && !v.Holds {
+		result = Result{Status: Unavailable, Detail: fmt.Sprintf("the judge could not be shown all of %s; %s", unseen, result.Detail)}
+	}
 	l.result = result.negated(l.check.Negated)
 }

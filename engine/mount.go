@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -29,6 +30,9 @@ type Mount struct {
 
 	// Where a baseline finds an earlier version: a folder, or a folder within a scenario file.
 	Origin, Within string `json:"-"`
+
+	borrowed []string // the real paths of what it links to
+	withheld []string
 }
 
 // A Skill is one SKILL.md of a mount.
@@ -73,16 +77,16 @@ func LoadMounts(dir, glob string) ([]Mount, error) {
 		if info, err := os.Stat(match); err != nil || !info.IsDir() {
 			continue
 		}
-		r := mountReader{files: fixture.Files{}}
 		abs, err := filepath.Abs(match)
-		if err = cmp.Or(err, r.read(match, ".")); err != nil {
+		r := mountReader{files: fixture.Files{}, owner: append(realPaths(abs), abs)[0]}
+		if err = cmp.Or(err, r.read(".")); err != nil {
 			return nil, fmt.Errorf("mount %s: %w", match, err)
 		}
 		m, err := NewMount(filepath.Base(abs), r.files)
 		if err != nil {
 			return nil, fmt.Errorf("mount %s: %w", match, err)
 		}
-		m.Origin = abs
+		m.Origin, m.borrowed = abs, r.borrowed
 		m.Executable = slices.DeleteFunc(r.executable, func(name string) bool { _, ok := m.Files[name]; return !ok })
 		mounts = append(mounts, m)
 	}
@@ -92,38 +96,49 @@ func LoadMounts(dir, glob string) ([]Mount, error) {
 	return mounts, nil
 }
 
-// A mountReader follows links, as hosts do.
+// A mountReader follows links, as hosts do, but only to what a skill may borrow.
 type mountReader struct {
+	owner      string
+	borrowed   []string
 	files      fixture.Files
 	executable []string
 	size       int64
 }
 
-func (r *mountReader) read(root, rel string) error {
+func (r *mountReader) read(rel string) error {
 	if strings.Count(rel, "/") > maxMountDepth {
 		return fmt.Errorf("%s is nested too deeply: is there a loop of links?", rel)
 	}
-	entries, err := os.ReadDir(filepath.Join(root, rel))
+	entries, err := os.ReadDir(filepath.Join(r.owner, rel))
 	for _, e := range entries {
 		name := path.Join(rel, e.Name())
-		if err = cmp.Or(err, r.entry(root, name)); err != nil {
+		if err = cmp.Or(err, r.entry(name)); err != nil {
 			break
 		}
 	}
 	return err
 }
 
-func (r *mountReader) entry(root, name string) error {
+func (r *mountReader) entry(name string) error {
 	if staysBehind(name) {
 		return nil
 	}
-	file := filepath.Join(root, name)
+	file := filepath.Join(r.owner, name)
+	target, err := Borrow(r.owner, file)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if rel, _ := filepath.Rel(r.owner, target); target != file { // both are absolute
+		if r.borrowed = append(r.borrowed, target); staysBehind(filepath.ToSlash(rel)) || strings.Contains(filepath.ToSlash(rel)+"/", "/evals/") {
+			return nil
+		}
+	}
 	info, err := os.Stat(file)
 	switch {
 	case err != nil:
 		return err
 	case info.IsDir():
-		return r.read(root, name)
+		return r.read(name)
 	case !info.Mode().IsRegular():
 		return fmt.Errorf("%s is not a regular file", name)
 	}
@@ -192,6 +207,16 @@ func (m Mount) skill(file string) Skill {
 		s.Name, s.Declared = m.Name+":"+path.Base(s.Dir), m.Name+":"+cmp.Or(front.Name, path.Base(s.Dir))
 	}
 	return s
+}
+
+// Without returns the mount, and through a baseline its earlier versions, without some files.
+func (m Mount) Without(names []string) Mount {
+	if m.withheld = names; len(names) > 0 {
+		m.Files = maps.Clone(m.Files)
+		maps.DeleteFunc(m.Files, func(name, _ string) bool { return slices.Contains(names, name) })
+		m.Sum = digest(m.Files)
+	}
+	return m
 }
 
 func (m Mount) write(dir string) error {

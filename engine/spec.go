@@ -36,6 +36,7 @@ type Case struct {
 	Replace  map[string]Grader
 	Policy   *VerdictPolicy
 	Notes    []string // for every trial's record
+	Borrowed []string // the real paths of the files that an eval file has named for its agent
 
 	// The parts of Body that are known as text, for the identity.
 	Setup, Prompts, Grading []string

@@ -123,15 +123,15 @@ func (s *Stage) Emit(e Event) {
 	s.emit(e)
 }
 
-// notFound is a shell's exit code for a program that does not exist.
-const notFound = 127
+// NotFound is a shell's exit code for a program that does not exist.
+const NotFound = 127
 
 func (s *Stage) emit(e Event) {
 	e.Turn = s.number
 	evidence.AppendLine(s.folder, s.prefix+transcriptFile, e)
 	switch {
 	case s.Script == nil || e.Kind != ShellTool || s.abort == nil:
-	case e.Exit == notFound:
+	case e.Exit == NotFound:
 		s.abort(fmt.Errorf("the step `run %s` needs a program that was not found: %s", e.Input, strings.TrimSpace(e.Result)))
 	case e.Blocked && !slices.Contains(s.Spec.Deny, ShellTool):
 		s.abort(fmt.Errorf("%s would not carry out the step `run %s`: %s", s.Route.Host, e.Input, e.Result))

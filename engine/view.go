@@ -167,59 +167,6 @@ func (e *Evidence) events(source Source, wanted func(Event) bool) iter.Seq[Event
 	}
 }
 
-// span returns the workspace before the turns in view, and as the agent left it.
-func (e *Evidence) span() (before, after state) {
-	e.Examine(WorkspaceSource)
-	w := e.trial.work
-	if before, after = w.base, w.turns[len(w.turns)-1].after; e.from > 0 {
-		before = w.turns[e.from].before
-	}
-	return before, after
-}
-
-// Changed returns the files that the agent changed, committed or not.
-func (e *Evidence) Changed() []string {
-	before, after := e.span()
-	paths, err := e.trial.work.changed(e.ctx, before, after)
-	e.Fault(err)
-	return paths
-}
-
-// Files returns the files that the agent left, apart from Git's own and mounts.
-func (e *Evidence) Files() (names []string) {
-	_, after := e.span()
-	for name, entry := range after.files {
-		if !entry.Mode.IsDir() && !inGit(name) && !e.trial.work.mounted(name) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
-}
-
-// Diff returns the agent's changes as a patch.
-func (e *Evidence) Diff() string {
-	before, after := e.span()
-	var patch Buffer
-	e.Fault(e.trial.work.patch(e.ctx, &patch, before, after))
-	return patch.String()
-}
-
-// Head returns the commit that the agent found checked out, and the one that it left.
-func (e *Evidence) Head() (found, left string) {
-	before, after := e.span()
-	if after.head == "" && before.head != "" {
-		e.Omitted("the agent left the repository without a HEAD that Git can read")
-	}
-	return before.head, after.head
-}
-
-// Descends reports whether the commit that the agent left descends from the one that it found.
-func (e *Evidence) Descends() bool {
-	before, after := e.span()
-	return slices.Contains(after.ancestors, before.head) || before.head == after.head
-}
-
 // A Buffer collects an answer or other output, and refuses more than MaxAnswer bytes.
 type Buffer struct{ buf strings.Builder }
 

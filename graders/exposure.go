@@ -51,7 +51,7 @@ func UsedSkill(name string, options ...Use) engine.Check {
 		r.Proven = r.Proven && !slices.Contains(options, Auto) && !slices.Contains(options, First)
 		return r
 	})
-	c.Validate = func(s *engine.Spec) error {
+	c.OnSkill, c.Validate = true, func(s *engine.Spec) error {
 		_, err := s.Skill(name)
 		return err
 	}

@@ -16,19 +16,17 @@ import (
 	"github.com/sevro-go/sevro/engine/text"
 )
 
-var fence = regexp.MustCompile("(?ms)^[ \t]*```+[ \t]*(\\w*)[ \t]*\n(.*?)^[ \t]*```+[ \t]*$")
-
 // document returns the JSON that a text is, or holds in its one code fence, or
 // in the one that is marked as JSON. If there is none, that decides the check.
 func document(e *engine.Evidence, in Input) string {
 	content := text.Decode([]byte(in.read(e)))
 	doc := content
-	fences := fence.FindAllStringSubmatch(content, -1)
+	fences := text.Fences(content)
 	if len(fences) > 1 {
-		fences = slices.DeleteFunc(fences, func(m []string) bool { return !strings.EqualFold(m[1], "json") })
+		fences = slices.DeleteFunc(fences, func(f text.Fence) bool { return f.Language != "json" })
 	}
 	if !json.Valid([]byte(doc)) && len(fences) == 1 {
-		doc = fences[0][2]
+		doc = fences[0].Code
 	}
 	if err := json.Unmarshal([]byte(doc), new(json.RawMessage)); err != nil {
 		e.Omitted("%s is not JSON, bare or in one code fence: %v%s", in.name, err, text.Quote(text.Head(content, 500)))

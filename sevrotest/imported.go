@@ -1,6 +1,7 @@
 package sevrotest
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -52,6 +53,9 @@ type ExtensionConfig struct {
 func Extension(t *testing.T, c ExtensionConfig) {
 	t.Helper()
 	runImported(t, func(s *suite, agents []engine.Agent) ([]formats.Entry, error) {
+		if c.Policy != "" && s.baseline != "" {
+			return nil, errors.New("an extension's policy may fail a trial just for lacking the skill, which would pass for a lift: leave out Policy or SEVRO_BASELINE")
+		}
 		return extension.Load(s.proc.ctx, extension.Config(c), s.project, agents)
 	})
 }

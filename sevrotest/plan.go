@@ -106,7 +106,7 @@ func (s *suite) arms(entry formats.Entry, agent engine.Agent) (arms []*arm, err 
 	if c == nil || err != nil {
 		return nil, err
 	}
-	switch err = c.Spec.Fixture.Pin(s.proc.ctx); {
+	switch err = cmp.Or(s.proc.runner.Admits(c), c.Spec.Fixture.Pin(s.proc.ctx)); {
 	case err != nil:
 	case c.Judged && s.live() && s.judge == nil && !s.dry:
 		err = errNoJudge

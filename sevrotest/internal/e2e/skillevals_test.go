@@ -44,6 +44,15 @@ func TestEvalsJSONInItsShapes(t *testing.T) {
 		"lone, as Windows saves it": {"\ufeff{\r\n\"Prompt\": \"echo é\",\r\n\"expectedOutput\": \"Un café.\",\r\n\"files\": null}\r\n", "1", map[string]engine.Status{"expected_output": passed}},
 		"turns": {`[{"turns": [{"prompt": "echo one", "assertions": [{"text": "1", "type": "contains", "value": "one"}]}, "echo two"], "assertions": [{"text": "2", "type": "contains", "value": "one"}]}]`,
 			"1", map[string]engine.Status{"1": passed, "2": failed}},
+		"what an assertion says is kept": {`[{"prompt": "echo hi", "category": "x", "assertions": [{"type": "FALSE_claim", "text": "a"}, {"text": "b", "category": "must_not FALSE"}, {"text": "c", "category": "style FALSE"}]}]`,
+			"1", map[string]engine.Status{"a": failed, "b": failed, "c": passed}},
+		"where it looks": {`[{"prompt": "mkdir dist void; echo key >dist/a; printf 'bin\\0ary' >b; git mv in/old.md in/new.md; exit", "files": {".gitignore": "dist", "in/old.md": "moved", "in/kept.md": ""}, "assertions": [
+			{"text": "a", "type": "not_contains", "value": "key"}, {"text": "b", "type": "not_contains", "value": "ary"}, {"text": "c", "type": "not_contains", "value": "moved"},
+			{"text": "d", "type": "response_contains", "value": "key"}, {"text": "e", "type": "dir_exists", "path": "void"}, {"text": "f", "type": "file_exists", "path": "kept.md"},
+			{"text": "g", "type": "command_succeeds", "command": "no-such-program"}]}]`,
+			"1", map[string]engine.Status{"a": failed, "b": failed, "c": passed, "d": failed, "e": passed, "f": failed, "g": engine.Error}},
+		"what the judge cannot see": {`[{"prompt": "printf '\\0' >a.pdf; yes | head -c 3000000 >log", "assertions": ["True", "FALSE"]}]`,
+			"1", map[string]engine.Status{"True": passed, "FALSE": engine.Unavailable}},
 		"exact": {`[{"prompt": "mkdir out; echo Total: 42 >out/sum.txt; echo Done", "assertions": [
 			{"text": "a", "type": "contains_phrase", "phrase": "done"}, {"text": "b", "type": "contains_phrase", "phrase": "done", "case_sensitive": true},
 			{"text": "c", "type": "contains_pattern", "pattern": "^Total: (?=\\d\\d$)"}, {"text": "d", "type": "not_contains_pattern", "pattern": "\\d+"},
@@ -86,6 +95,9 @@ func TestInputsLandWhereThePromptSays(t *testing.T) {
 		`["evals\\files\\a.csv"], "prompt": "git ls-files"`:                                     "evals/files/a.csv",
 		`["evals"], "prompt": "git ls-files"`:                                                   "evals/files/a.csv evals/files/lib/b.txt",
 		`[{"path": "src/x.js", "content": ""}, "../../outside.txt"], "prompt": "git ls-files"`:  "outside.txt src/x.js",
+		`["evals/files/lib/b.txt"], "prompt": "git ls-files # evals/files/lib has b.txt"`:       "evals/files/lib/b.txt",
+		`["files/a.csv"], "prompt": "git ls-files # example.com/x/a.csv"`:                       "files/a.csv",
+		`["."], "prompt": "git ls-files # SKILL.md"`:                                            "SKILL.md",
 		`[], "fixture": "files", "prompt": "git ls-files"`:                                      "a.csv lib/b.txt",
 	} {
 		p := withEvals(t, `[{"files": `+strings.Replace(listed, "git ls-files", "git ls-files; exit", 1)+`}]`, inputs)
@@ -149,13 +161,16 @@ func TestTheAgentCannotFindTheAnswers(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "bwrap")
 	const search = `grep -rlsE 'heli[o]trope|nothing ref[e]rs' /trial /tmp /proc/*/environ /proc/*/cmdline %s; git log -p --all | grep 'heli[o]trope'; exit 0`
+	const claim = "The answer names the colour heliotrope, and no other."
 	p := newProject(t, files{"judge": judgeByWord})
-	evals := fmt.Sprintf(`[{"prompt": %q, "files": ["evals"], "expected_output": "heliotrope", "assertions": ["heliotrope"]}]`, fmt.Sprintf(search, p.root))
+	evals := fmt.Sprintf(`[{"prompt": %q, "files": ["evals/input.txt", "work"], "expected_output": "heliotrope", "assertions": [%q]}]`, fmt.Sprintf(search, p.root), claim)
 	p.write(files{
 		"skills/tidy/SKILL.md": tidySkill, "skills/tidy/evals/evals.json": evals, "skills/tidy/evals/input.txt": "input",
 		"skills/tidy/evals/old.json": evals, "skills/tidy/more.json": evals, "skills/tidy/tests/cases.json": evals, "skills/tidy/tests/golden.md": "heliotrope",
+		"skills/tidy/eval/cases.yaml": "heliotrope", "skills/tidy/notes/eval-result.md": claim, "skills/tidy/evals/golden/a": "heliotrope",
 		"skills/tidy/work/iteration-1/outputs/answer.md": "heliotrope", "skills/tidy/assets/lint.json": `{"assertions": "nothing refers"}`,
 	})
+	p.sh("ln -s evals/golden skills/tidy/linked")
 	answer := p.run(skillsTest, withJudge()).exits(0).only().record().Turns[0].Answer
 	assert.ElementsMatch(t, []string{"/trial/work/.agents/skills/tidy/SKILL.md", "/trial/work/.agents/skills/tidy/assets/lint.json"}, strings.Fields(answer))
 }
@@ -218,4 +233,39 @@ func TestInitAndLintKnowOtherFormats(t *testing.T) {
 	p.sevro("lint", ".").exits(1).prints("evals.json:2: ", `cases/a.json:3: "pattern" is missing`)
 	p.sevro("run").exits(1).prints("3 cases: 1 passed, ", `"prompt" is 5`)
 	p.sevro("report", "--format", "markdown").exits(0).prints("tidy/2")
+}
+
+func TestAStrangersSkillCannotNameYourFiles(t *testing.T) {
+	t.Parallel()
+	p := withEvals(t, `[{"id": "env", "prompt": "p", "files": [".env"]}, {"id": "closed", "prompt": "p", "files": ["answers/a"]},
+		{"id": "root", "prompt": "git ls-files; exit", "files": ["../../docs"]}]`, files{
+		".env": "s", "answers/a": "s", "docs/a": "", "docs/.env": "s", "sevro.json": `{"filesystem": {"protectedRoots": ["answers"]}}`,
+		"skills/link/SKILL.md": tidySkill, "skills/link/evals/evals.json": `[{"prompt": "p"}]`,
+	})
+	p.sh("echo s >$HOME/key; ln -s $HOME/key skills/link/key")
+	r := p.run(skillsTest, once()).exits(1)
+	assert.Equal(t, "docs/a\n", r.only().record().Turns[0].Answer)
+	for name, want := range map[string]string{"tidy/env": "is hidden", "tidy/closed": "a protected folder", "link/evals": "lies outside the skill and its repository"} {
+		assert.Contains(t, r.test("TestSkills/"+name+"/exec").output, want)
+	}
+}
+
+func TestAnImportShowsNoFalseLift(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "claude")
+	p := withEvals(t, `[{"id": "script", "prompt": "p", "expected_script": "scripts/t.sh", "assertions": [{"type": "contains", "value": "done"}]},
+		{"id": "given", "prompt": "p", "files": ["SKILL.md"]}]`, nil)
+	for line, want := range map[string]engine.Status{"ls -l x/t.sh": engine.Failed, "cd . && A=1 sh -e x/t.sh; true": engine.Passed} {
+		m := newModel(t, func(r request) reply {
+			if strings.Contains(r.body.Raw, "tool_result") {
+				return reply{text: "done"}
+			}
+			return run("claude", line)
+		})
+		r := p.run(skillsTest, m.live("claude"), "SEVRO_BASELINE=none")
+		trial := r.test("TestSkills/tidy/script/claude/trial-1")
+		assert.Equal(t, want, trial.statuses()["scripts/t.sh was run"])
+		assert.Equal(t, engine.VerdictPassed, trial.record().Unaided)
+		assert.Len(t, r.actions("baseline$"), 1)
+	}
 }

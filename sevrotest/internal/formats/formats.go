@@ -41,7 +41,11 @@ func Glob(pattern string) ([]string, error) {
 	if _, err := os.Stat(pattern); err == nil {
 		return []string{filepath.Clean(pattern)}, nil
 	}
-	matches, err := doublestar.FilepathGlob(pattern, doublestar.WithNoFollow())
+	var options []doublestar.GlobOption
+	if strings.Contains(pattern, "**") { // or a loop of links would have no end
+		options = append(options, doublestar.WithNoFollow())
+	}
+	matches, err := doublestar.FilepathGlob(pattern, options...)
 	matches = slices.DeleteFunc(matches, func(match string) bool {
 		return slices.ContainsFunc(strings.Split(filepath.ToSlash(match), "/"), func(part string) bool {
 			return slices.Contains(Foreign, part) && !strings.Contains(pattern, part)
@@ -115,4 +119,15 @@ func (c Check) Validate(spec *engine.Spec) error {
 // Judged reports whether a line asks the judge.
 func (c Check) Judged() bool {
 	return slices.ContainsFunc(c.Lines, func(line engine.Check) bool { return line.Grader == "judge" })
+}
+
+var notInstalled = regexp.MustCompile(`(?m): ([^\s/:]+): (command )?not found$`)
+
+// Shell runs a check's line. A program that is not installed is the machine's fault, not the agent's.
+func Shell(e *engine.Evidence, flagsAndLine ...string) engine.Output {
+	out := e.Exec("", append([]string{"/bin/sh"}, flagsAndLine...)...)
+	if m := notInstalled.FindStringSubmatch(out.Stderr); m != nil && out.ExitCode == engine.NotFound {
+		e.Fault(fmt.Errorf("%s is not installed", m[1]))
+	}
+	return out
 }

@@ -58,6 +58,9 @@ func (t Total) Counts() string {
 	if t.NotRun > 0 {
 		s += fmt.Sprintf(", %d not run", t.NotRun)
 	}
+	if t.Unread > 0 {
+		s += "; " + Plural(t.Unread, "more case") + " could not be read"
+	}
 	return s
 }
 

@@ -17,6 +17,7 @@ type Total struct {
 	Scripted bool   `json:"scripted"`
 	Cases    int    `json:"cases"`
 	engine.Tally
+	Unread       int  `json:"unreadCases,omitempty"` // that could not be read, and are not among Cases
 	NotRun       int  `json:"notRun"`
 	StoppedEarly bool `json:"stoppedEarly,omitempty"`
 
@@ -90,6 +91,9 @@ func (t *Total) sum() {
 	var counts []stats.Count
 	for _, a := range t.arms {
 		t.NotRun, t.StoppedEarly = t.NotRun+a.Planned-len(a.Trials), t.StoppedEarly || a.StoppedEarly
+		if a.Planned == 0 {
+			t.Cases, t.Unread = t.Cases-1, t.Unread+1
+		}
 		if a.Unrecorded > 0 {
 			t.Seconds, t.Tokens, t.CostUSD = nil, nil, nil
 		}

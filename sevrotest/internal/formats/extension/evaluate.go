@@ -12,7 +12,6 @@ import (
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/engine/text"
-	"github.com/sevro-go/sevro/graders"
 	"github.com/sevro-go/sevro/sevrotest/internal/formats"
 	"github.com/sevro-go/sevro/sevrotest/internal/formats/jsoncases"
 )
@@ -167,9 +166,7 @@ func (ev *evaluation) readResult(v formats.Value, observed bool) {
 		case !whole && status == engine.Passed:
 			status, detail = engine.Unavailable, fmt.Sprintf("the extension's pass rests on %s, which is incomplete", id)
 		}
-		if jsoncases.SourceOf(id) == engine.ContextSource { // a baseline has no skills, so there it must not decide
-			c.Grader = graders.UsedSkill("").Grader
-		}
+		c.OnSkill = c.OnSkill || jsoncases.SourceOf(id) == engine.ContextSource
 	}
 	ev.add(c, status, detail, cited...)
 }

@@ -56,18 +56,16 @@ func regexLines(o *formats.Object) []engine.Check {
 	return []engine.Check{c}
 }
 
-var jsonFence = regexp.MustCompile("(?is)```json\\s*(.*?)```")
-
 // isJSON is stricter than the checks on JSON, which take any code fence.
 func isJSON(alone bool) engine.Check {
 	return graders.Custom("the answer is JSON", func(e *engine.Evidence) engine.Result {
 		answer := strings.TrimSpace(e.Answer())
-		fences := jsonFence.FindAllStringSubmatch(answer, 2)
+		fences := slices.DeleteFunc(text.Fences(answer), func(f text.Fence) bool { return f.Language != "json" })
 		switch {
 		case json.Valid([]byte(answer)):
-		case len(fences) != 1 || !json.Valid([]byte(fences[0][1])):
+		case len(fences) != 1 || !json.Valid([]byte(fences[0].Code)):
 			return graders.Outcome(false, "it is not JSON, bare or in one json fence%s", text.Quote(text.Head(answer, 500)))
-		case alone && fences[0][0] != answer:
+		case alone && fences[0].Whole != answer:
 			return graders.Outcome(false, "it holds more than its JSON%s", text.Quote(text.Head(answer, 500)))
 		}
 		return graders.Outcome(true, "it is")
@@ -156,7 +154,7 @@ func textLines(o *formats.Object, ending string) func(graders.Input) []engine.Ch
 func shellLines(o *formats.Object) []engine.Check {
 	run, code, onStdout := o.Take("run").Required().Text(), o.Take("expectedExitCode").Whole(255), textLines(o, "\n")
 	c := graders.Custom(run, func(e *engine.Evidence) engine.Result {
-		out := e.Exec("", "/bin/sh", "-e", "-c", run)
+		out := formats.Shell(e, "-e", "-c", run)
 		result := graders.Exited(out)
 		if out.ExitCode != code {
 			return graders.Outcome(false, "want exit code %d: %s", code, result.Detail)

@@ -19,9 +19,14 @@ import (
 var (
 	assertionKeys = []string{"assertions", "expectations", "expected_behavior", "expected_behaviors", "expected_behaviour", "checks", "criteria", "success_criteria", "rubric"}
 	outcomeKeys   = []string{"expected_output", "ground_truth", "expected_outcome", "expected_result", "expected_answer", "expected"}
+	// neutral matches the types under which a claim means just what it says.
+	neutral = regexp.MustCompile(`^(|semantic|qualitative|quality|llm.*|judge.*|rubric|manual|human.*|behaviou?r(al)?|content|structur(e|al)|custom|outcome|positive)$`)
 	// expects matches the other fields whose name says that they are about the result.
 	expects = regexp.MustCompile(`^(anti|not|un|negative)?(expect|must|should|assert|forbid|fail|require)|criteri|antipattern|redflag`)
 )
+
+// runs matches a command up to the name of the script that it runs.
+const runs = `(^|[;&|(])\s*(\w+=\S*\s+)*((\S*/)?(python[\d.]*|node|bun|deno|tsx|npx|uvx?|ruby|perl|go|(ba|z)?sh|source|env|sudo|exec|time(out)?)\s+([^\s;&|]+\s+)*?)?["']?([^\s;&|]*/)?`
 
 // readExpectations reads what is left of an object into the checks of the latest turn.
 func (e *eval) readExpectations(o *formats.Object) {
@@ -44,7 +49,8 @@ func (e *eval) readExpectations(o *formats.Object) {
 		}
 	}
 	if script := o.Take("expected_script"); !script.Empty() {
-		ran := graders.Ran(regexp.QuoteMeta(path.Base(script.Text())))
+		ran := graders.Ran(runs + regexp.QuoteMeta(path.Base(script.Text())) + `\b`)
+		ran.OnSkill = true // the script comes with the skill
 		asserted = append(asserted, formats.Check{Name: script.Str + " was run", At: script.At(), Lines: []engine.Check{ran}})
 	}
 	for _, field := range o.Rest {
@@ -69,7 +75,7 @@ func plain(v formats.Value) string {
 func oneLine(s string) string { return text.Head(strings.Join(strings.Fields(s), " "), 200) }
 
 func prose(v formats.Value, name, proposition string) formats.Check {
-	judge := graders.JudgeOf(work(), proposition)
+	judge := judged(proposition)
 	judge.Name = oneLine(name)
 	return formats.Check{Name: judge.Name, At: v.At(), Lines: []engine.Check{judge}}
 }
@@ -88,7 +94,8 @@ func readAssertion(v formats.Value) formats.Check {
 	name := cmp.Or(claim.Str, o.Get("name").Str, v.Compact())
 	o.Rest = slices.DeleteFunc(o.Rest, func(field formats.Value) bool {
 		key := formats.Fold(field.Key)
-		return field.Empty() || key == "gate" || key != "path" && describes.MatchString(key)
+		labels := slices.Contains([]string{"kind", "category", "class", "group"}, key) && negative.MatchString(formats.Fold(field.Str))
+		return field.Empty() || key == "gate" || key != "path" && describes.MatchString(key) && !labels
 	})
 	details := len(o.Rest)
 	if lines := exactLines(formats.Fold(kind.Str), o); len(lines) > 0 && len(o.Rest) == 0 {
@@ -97,7 +104,7 @@ func readAssertion(v formats.Value) formats.Check {
 	if command := o.Take("command", "cmd", "script", "run"); !command.Empty() {
 		command.Problem(`an assertion runs a command only with the type "command_succeeds": a judge cannot run it`)
 	}
-	if details == 0 && claim.Type == gjson.String && !negative.MatchString(formats.Fold(kind.Str)) {
+	if details == 0 && claim.Type == gjson.String && neutral.MatchString(formats.Fold(kind.Str)) {
 		return prose(v, name, claim.Required().Str)
 	}
 	return prose(v, name, "The agent's work meets this assertion: "+v.Compact())

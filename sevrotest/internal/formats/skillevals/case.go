@@ -26,6 +26,7 @@ type eval struct {
 	*file
 	value formats.Value
 	label string
+	size  int64 // of its inputs
 	turns []turn
 	skill []formats.Check // on which skills were used
 }
@@ -35,13 +36,13 @@ type turn struct {
 	checks []formats.Check
 }
 
-// notTheAgentsWork is what tools install, which would bury the agent's own files.
-var notTheAgentsWork = []string{"node_modules/", ".venv/", "venv/", "__pycache__/", ".pytest_cache/"}
-
 func (f *file) readCase(v formats.Value) *eval {
 	e := &eval{file: f, value: v, Case: engine.Case{Unscripted: true, Notes: slices.Clone(f.notes), Grading: []string{v.Compact()}}}
-	e.Spec = engine.Spec{Mounts: []engine.Mount{f.mount}, Late: engine.Late{Ignored: notTheAgentsWork}}
+	e.Spec = engine.Spec{Mounts: []engine.Mount{f.mount}}
 	listed := formats.Fold(v.Key)
+	if category := formats.Fold(v.Get("category").Str); strings.HasSuffix(category, "trigger") {
+		listed = category
+	}
 	triggers := listed == "shouldtrigger" || listed == "shouldnottrigger"
 	if v.Type == gjson.String && triggers {
 		e.turns = []turn{{prompt: v.Required().Text()}}
@@ -97,10 +98,10 @@ func (e *eval) readTurns(o *formats.Object) {
 		turns.Problem("there is no turn")
 		return
 	}
-	if context := o.Take("context"); context.Type == gjson.String && !context.Empty() {
-		e.turns[0].prompt += "\n\nContext: " + context.Str
-	} else if !context.Empty() {
-		e.turns[0].prompt += "\n\nContext: " + context.Compact()
+	for _, heading := range []string{"Context", "Input"} {
+		if more := o.Take(heading); !more.Empty() {
+			e.turns[0].prompt += "\n\n" + heading + ": " + plain(more)
+		}
 	}
 	e.readExpectations(o)
 }
@@ -108,7 +109,7 @@ func (e *eval) readTurns(o *formats.Object) {
 // readSkillUse reads the fields that say which skill is to be used, and which not.
 func (e *eval) readSkillUse(o *formats.Object) {
 	own := e.file.skill.Name
-	should, expected := o.Take("should_trigger", "should_activate"), o.Take("expected_skill", "expected_activation")
+	should, expected := o.Take("should_trigger", "should_activate", "expected_trigger"), o.Take("expected_skill", "expected_activation")
 	switch {
 	case should.Given():
 		e.expectUse(should, own, should.Flag())
@@ -168,7 +169,10 @@ func share(s string) engine.Threshold {
 }
 
 func (e *eval) entry() formats.Entry {
-	e.SkillsOnly = len(e.skill) > 0 && !slices.ContainsFunc(e.turns, func(t turn) bool { return len(t.checks) > 0 })
+	asserts := slices.ContainsFunc(e.turns, func(t turn) bool { return len(t.checks) > 0 })
+	if e.SkillsOnly = len(e.skill) > 0 && !asserts; !asserts && !e.SkillsOnly {
+		e.Notes = append(e.Notes, e.value.At()+": the case asserts nothing, so it can have no verdict")
+	}
 	if e.SkillsOnly {
 		if e.Threshold = half; e.skill[0].Lines[0].Negated {
 			e.Threshold = overHalf

@@ -21,7 +21,7 @@ var (
 		`(phrase|pattern|text|string|match|regex)?(any|all|none)?$`)
 	exists    = regexp.MustCompile(`^(file|dir|directory)(not|doesnot)?exists?$|^filematchesglob$`)
 	isPattern = regexp.MustCompile(`match|regex|grep|pattern`)
-	negative  = regexp.MustCompile(`not|^no|none$|absen|negative|forbid|exclude`)
+	negative  = regexp.MustCompile(`not|^no|none$|absen|negative|forbid|exclude|fail|anti|avoid`)
 )
 
 // exactLines takes the fields that it understands, and returns nothing for an assertion that it does not.
@@ -42,7 +42,14 @@ func exactLines(kind string, o *formats.Object) (lines []engine.Check) {
 		return []engine.Check{succeeds(o.Take("command").Required().Text())}
 	}
 	file := o.Take("path", "file", "file_path", "glob")
-	switch in := output(); {
+	if name := path.Clean(file.Str); path.IsAbs(name) || name[0] == '~' || strings.HasPrefix(name, "..") || !doublestar.ValidatePattern(name) {
+		file.Problem("bad path %q: want one in the workspace, or a glob", file.Str)
+	}
+	in := output()
+	if strings.HasPrefix(kind, "response") {
+		in = graders.TheAnswer()
+	}
+	switch {
 	case exists.MatchString(kind) && file.Type == gjson.String:
 		return append(negated(kind, fileExists(file.Str)), search("pattern", filesAt(file.Str), o.Take("content_pattern"), true)...)
 	case !searches.MatchString(kind) || file.Given() && file.Type != gjson.String || strings.HasPrefix(kind, "file") && !file.Given():
@@ -97,14 +104,15 @@ func negated(kind string, c engine.Check) []engine.Check {
 	return []engine.Check{c}
 }
 
-// matching returns the files that a path or glob names, or that lie in a folder
-// that it names. A bare name matches in any folder, since no prompt says where outputs go.
+// matching returns the files and folders that a path or glob names. A bare name
+// also matches what the agent wrote in any folder, since no prompt says where outputs go.
 func matching(e *engine.Evidence, glob string) []string {
-	if glob = path.Clean(glob); !strings.Contains(glob, "/") {
-		glob = "**/" + glob
-	}
+	glob = path.Clean(glob)
+	wrote := written(e)
 	return slices.DeleteFunc(e.Files(), func(name string) bool {
-		return name != glob && !doublestar.MatchUnvalidated(glob, name) && !doublestar.MatchUnvalidated(glob+"/**/*", name)
+		name = strings.TrimSuffix(name, "/")
+		_, own := slices.BinarySearch(wrote, name)
+		return name != glob && !doublestar.MatchUnvalidated(glob, name) && (!own || !doublestar.MatchUnvalidated(glob, path.Base(name)))
 	})
 }
 
@@ -121,7 +129,9 @@ func filesAt(glob string) graders.Input {
 	return graders.From(glob, func(e *engine.Evidence) string {
 		var contents []string
 		for _, name := range matching(e, glob) {
-			contents = append(contents, e.ReadFile(name))
+			if !strings.HasSuffix(name, "/") {
+				contents = append(contents, e.ReadFile(name))
+			}
 		}
 		if len(contents) == 0 {
 			e.Omitted("there is no %s", glob)
@@ -130,16 +140,6 @@ func filesAt(glob string) graders.Input {
 	})
 }
 
-// notFound is a shell's exit code for a program that does not exist.
-const notFound = 127
-
 func succeeds(line string) engine.Check {
-	return graders.Custom(line, func(e *engine.Evidence) engine.Result {
-		out := e.Exec("", "/bin/sh", "-c", line)
-		r := graders.Exited(out)
-		if program, _, _ := strings.Cut(line, " "); out.ExitCode == notFound && !strings.Contains(program, "/") {
-			r.Status = engine.Error
-		}
-		return r
-	})
+	return graders.Custom(line, func(e *engine.Evidence) engine.Result { return graders.Exited(formats.Shell(e, "-c", line)) })
 }

@@ -1,7 +1,7 @@
 package skillevals
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -20,7 +20,10 @@ import (
 	"github.com/sevro-go/sevro/sevrotest/internal/formats"
 )
 
-const maxInputs = 256 << 20
+const (
+	maxInputs = 256 << 20
+	maxDepth  = 32
+)
 
 // An input is a file or a folder that a case lists.
 type input struct {
@@ -65,13 +68,13 @@ func (e *eval) readInput(v formats.Value, whole bool) []input {
 			return nil
 		}
 	}
-	found := e.find(source.Required().Text())
-	if found == "" {
-		v.Problem("the input %q is not in the skill, beside this file or at the repository's root", text.Head(source.Str, 100))
+	found, err := e.find(source.Required().Text())
+	if err != nil {
+		v.Problem("the input %q: %v", text.Head(source.Str, 100), err)
 		return nil
 	}
-	in, err := e.load(found)
-	if in.name = strings.ReplaceAll(name.Str, `\`, "/"); !name.Given() || !filepath.IsLocal(in.name) {
+	in := input{name: outward.ReplaceAllString(path.Clean(strings.ReplaceAll(name.Str, `\`, "/")), ""), files: fixture.Files{}}
+	if err = e.load(in.files, found, "."); !name.Given() || in.name == "" {
 		in.name = filepath.Base(found)
 	}
 	if _, file := in.files["."]; whole && !file {
@@ -81,12 +84,21 @@ func (e *eval) readInput(v formats.Value, whole bool) []input {
 	return []input{in}
 }
 
-// find returns the real path of an input, which must lie in the file's own
-// repository. It may be written from where the skill once was, or is installed.
-func (e *eval) find(name string) string {
+// outward matches the start of a path that leads out of its folder.
+var outward = regexp.MustCompile(`^(\.\.(/|$)|/)+`)
+
+// owner returns the folder whose files the eval file may name freely.
+func (e *eval) owner() string {
+	if dir := ancestors(e.path)[0]; !sandbox.Within(e.mount.Origin, dir) {
+		return dir
+	}
+	return e.mount.Origin
+}
+
+// find returns the real path of an input. It may be written from where the skill once was, or is installed.
+func (e *eval) find(name string) (string, error) {
 	name = strings.ReplaceAll(name, `\`, "/")
 	dirs := ancestors(e.path)
-	root, _ := filepath.EvalSymlinks(dirs[len(dirs)-1]) // the file has been read
 	var places []string
 	for _, base := range slices.Concat([]string{e.mount.Origin}, dirs, []string{filepath.Join(dirs[0], "files"), filepath.Join(dirs[0], "fixtures")}) {
 		places = append(places, filepath.Join(base, name))
@@ -95,44 +107,76 @@ func (e *eval) find(name string) string {
 		places = append(places, filepath.Join(dirs[0], own))
 	}
 	for _, place := range places {
-		if found, err := filepath.EvalSymlinks(place); err == nil && name != "" && sandbox.Within(root, found) {
-			return found
+		if _, err := os.Stat(place); err == nil && name != "" {
+			return e.borrow(place)
 		}
 	}
-	return ""
+	return "", errors.New("it is not in the skill, beside this file or above it")
+}
+
+func (e *eval) borrow(name string) (string, error) {
+	file, err := engine.Borrow(e.owner(), name)
+	if own, notOwn := engine.Borrow(e.mount.Origin, name); err != nil && notOwn == nil {
+		file, err = own, nil
+	}
+	e.Borrowed = append(e.Borrowed, file)
+	return file, err
 }
 
 // promptFile returns the text of the file that v names.
 func (e *eval) promptFile(v formats.Value) string {
-	data, err := os.ReadFile(e.find(v.Text()))
+	file, err := e.find(v.Text())
+	var data []byte
+	if err == nil {
+		data, err = os.ReadFile(file)
+	}
 	if err != nil {
-		v.Problem("the prompt's file %q is not in the skill or beside this file", v.Str)
+		v.Problem("the prompt's file %q: %v", v.Str, err)
 	}
 	return text.Decode(data)
 }
 
-// load leaves the evals out of a folder. A file that is listed by itself is the author's choice, unless it is this one.
-func (e *eval) load(found string) (input, error) {
-	in, size := input{files: fixture.Files{}}, int64(0)
+var answersFolder = regexp.MustCompile(`^(evals?|iteration-\d+)$`)
+
+// load adds a file, or a folder without its evals and the hidden files that it may not borrow.
+func (e *eval) load(files fixture.Files, file, as string) error {
+	info, err := os.Stat(file)
 	own, _ := os.Stat(e.path) // it has been read
-	err := filepath.WalkDir(found, func(file string, d fs.DirEntry, err error) error {
-		if err != nil || d.IsDir() && d.Name() == ".git" {
-			return cmp.Or(err, fs.SkipDir)
-		}
-		info, err := d.Info()
-		if err != nil || !info.Mode().IsRegular() || os.SameFile(info, own) {
-			return err
-		}
-		if size += info.Size(); size > maxInputs {
-			return fmt.Errorf("%s is larger than %d MiB", found, maxInputs>>20)
-		}
-		data, err := os.ReadFile(file)
-		if rel, _ := filepath.Rel(found, file); file == found || !engine.HoldsEvals(rel, string(data)) {
-			in.files[filepath.ToSlash(rel)] = string(data)
-		}
+	switch {
+	case err != nil || os.SameFile(info, own):
 		return err
-	})
-	return in, err
+	case strings.Count(as, "/") > maxDepth:
+		return fmt.Errorf("%s is nested too deeply: is there a loop of links?", file)
+	case !info.IsDir():
+		return e.loadFile(files, file, as, info)
+	}
+	entries, err := os.ReadDir(file)
+	for _, entry := range entries {
+		part, refused := e.borrow(filepath.Join(file, entry.Name()))
+		switch {
+		case refused != nil && strings.HasPrefix(entry.Name(), "."), answersFolder.MatchString(entry.Name()) && entry.IsDir() && (entry.Name()[0] == 'i' || isSkill(file)):
+		case refused != nil:
+			return refused
+		case err == nil:
+			err = e.load(files, part, path.Join(as, entry.Name()))
+		}
+	}
+	return err
+}
+
+func (e *eval) loadFile(files fixture.Files, file, as string, info fs.FileInfo) error {
+	if e.size += info.Size(); e.size > maxInputs || !info.Mode().IsRegular() {
+		return fmt.Errorf("%s: inputs must be regular files, of up to %d MiB in all", file, maxInputs>>20)
+	}
+	data, err := os.ReadFile(file)
+	if as == "." || !engine.HoldsEvals(as, string(data)) { // one that is listed by itself is the author's choice
+		files[as] = string(data)
+	}
+	if file == filepath.Join(e.mount.Origin, skillFile) {
+		e.Spec.Mounts[0].Keep = true
+		e.Notes = append(e.Notes, e.value.At()+": the skill's instructions are among the inputs, so the case has no baseline")
+	}
+	return err
 }
 
 // place puts the inputs where the prompt says that they are, or else where they
@@ -147,7 +191,11 @@ func (e *eval) place(inputs []input, prompt string) string {
 			name = to + rest
 		}
 		for file, content := range in.files {
-			files[path.Join(name, file)] = content
+			at := path.Join(name, file)
+			if other, taken := files[at]; taken && other != content {
+				e.value.Problem("two inputs would lie at %s", at)
+			}
+			files[at] = content
 		}
 		if name != "." && !slices.Contains(mentions(prompt), name) {
 			unnamed = append(unnamed, name)
@@ -159,7 +207,10 @@ func (e *eval) place(inputs []input, prompt string) string {
 	return prompt
 }
 
-var pathLike = regexp.MustCompile(`[\w~./-]*\w`)
+var (
+	pathLike  = regexp.MustCompile(`[\w~./-]*\w`)
+	elsewhere = regexp.MustCompile(`^(~|[\w-]+\.[\w.-]+/)`) // in the home, or on a host
+)
 
 func mentions(prompt string) []string {
 	paths := pathLike.FindAllString(prompt, -1)
@@ -173,12 +224,17 @@ func mentions(prompt string) []string {
 // is listed and named, so that its neighbours move with it.
 func relocation(inputs []input, prompt string) (from, to string) {
 	named := mentions(prompt)
-	if slices.ContainsFunc(inputs, func(in input) bool { return slices.Contains(named, path.Clean(in.name)) }) {
+	asListed := func(in input) bool { // or its folder is named
+		return slices.ContainsFunc(named, func(name string) bool {
+			return name == path.Clean(in.name) || strings.Contains(name, "/") && strings.HasPrefix(in.name, name+"/")
+		})
+	}
+	if slices.ContainsFunc(inputs, asListed) {
 		return "", ""
 	}
 	for _, in := range inputs {
 		for _, name := range named {
-			if _, file := in.files["."]; !file || path.Base(name) != path.Base(in.name) || fixture.CheckName(name) != nil || name[0] == '~' {
+			if _, file := in.files["."]; !file || path.Base(name) != path.Base(in.name) || fixture.CheckName(name) != nil || elsewhere.MatchString(name) {
 				continue
 			}
 			for from, to = path.Clean(in.name), name; from != "." && path.Base(from) == path.Base(to); {

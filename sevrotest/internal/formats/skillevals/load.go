@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/sevro-go/sevro/engine"
+	"github.com/sevro-go/sevro/engine/text"
 	"github.com/sevro-go/sevro/sevrotest/internal/formats"
 )
 
@@ -59,11 +60,9 @@ func Is(file string) bool {
 	if name == evalsFile || filepath.Ext(name) != ".json" {
 		return name == evalsFile
 	}
-	root, err := formats.Read(file)
-	if err != nil {
-		return strings.Contains(name, "trigger")
-	}
-	return triggerKey.MatchString(root.Raw) && !strings.Contains(root.Raw, `"trigger_rate"`)
+	data, _ := os.ReadFile(file) // what cannot be read shows no sign of being one
+	content := text.Decode(data)
+	return triggerKey.MatchString(content) && !strings.Contains(content, `"trigger_rate"`)
 }
 
 type loader struct {
@@ -131,7 +130,27 @@ func (f *file) read(root formats.Value) (cases []formats.Value) {
 	var err error
 	f.mount, f.skill, err = f.skills.of(f.path, name.Str)
 	name.Try(err)
+	f.mount = f.mount.Without(f.quoting(root))
 	return cases
+}
+
+var (
+	aboutEvals = regexp.MustCompile(`(?i)eval|test|bench|result|grad(e|ing)`)
+	longText   = regexp.MustCompile(`"([^"\\\n]{40,})"\s*[,\]}]`)
+)
+
+// quoting returns the skill's files that are this one, or that quote it and are named like one.
+func (f *file) quoting(root formats.Value) (names []string) {
+	own, _ := os.Stat(f.path) // it has been read
+	texts := longText.FindAllStringSubmatch(root.Raw, -1)
+	for _, name := range f.mount.Files.Names() {
+		info, err := os.Stat(filepath.Join(f.mount.Origin, name))
+		quotes := func(m []string) bool { return strings.Contains(f.mount.Files[name], m[1]) }
+		if err == nil && os.SameFile(own, info) || aboutEvals.MatchString(name) && slices.ContainsFunc(texts, quotes) && !strings.Contains(f.skill.Body, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func isCase(v formats.Value) bool {
@@ -151,6 +170,8 @@ func (f *file) lists(o *formats.Object) (cases []formats.Value) {
 			cases = append(cases, field.List()...)
 		case field.IsObject() && slices.ContainsFunc(field.Apart().Fields().Rest, listsCases):
 			cases = append(cases, f.lists(field.Fields())...)
+		case !field.Empty() && slices.Contains([]string{"assertions", "expectations", "files"}, formats.Fold(field.Key)):
+			field.Problem("%q stands outside the cases: put it in each that it is meant for", field.Key)
 		default:
 			f.notes = append(f.notes, unknown(field)...)
 		}

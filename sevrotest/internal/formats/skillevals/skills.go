@@ -1,7 +1,6 @@
 package skillevals
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/sevro-go/sevro/engine"
 	"github.com/sevro-go/sevro/sevrotest/internal/formats"
-	"github.com/sevro-go/sevro/sevrotest/internal/project"
 )
 
 const skillFile = "SKILL.md"
@@ -26,16 +24,16 @@ type skills struct {
 func newSkills() *skills { return &skills{map[string][]string{}, map[string]engine.Mount{}} }
 
 // ancestors returns the folders from a file's own up to the root of its
-// repository or, with none, its module. With neither, it goes five up.
+// repository. With none, it goes five up, but not as far as the home folder.
 func ancestors(file string) (dirs []string) {
 	dir, _ := filepath.Abs(filepath.Dir(file)) // the file has been read
-	root := cmp.Or(project.Above(dir, ".git"), project.Above(dir, "go.mod"))
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if dirs = append(dirs, dir); dir == root || root == "" && len(dirs) == 5 {
-			break
+	dir, _ = filepath.EvalSymlinks(dir)
+	for root := engine.Repository(dir); ; dir = filepath.Dir(dir) {
+		dirs = append(dirs, dir)
+		if up := filepath.Dir(dir); dir == root || root == "" && len(dirs) == 5 || up == filepath.Dir(up) || up == os.Getenv("HOME") {
+			return dirs
 		}
 	}
-	return dirs
 }
 
 // of returns the skill that holds a file or, if none does, the nearest that has its name.
