@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sevro-go/sevro/engine/evidence"
+	"github.com/sevro-go/sevro/engine/internal/tree"
 )
 
 // A Trial is one run of a case, as its body sees it. Its methods must not be
@@ -186,7 +187,10 @@ func (t *Trial) turn(p Prompt) error {
 	}
 	turn := &t.stage.turns[n-1]
 	turn.Given = given
-	if turn.Head, err = t.work.endTurn(t.ctx); err == nil && t.stopped == nil {
+	if turn.Head, err = t.work.endTurn(t.ctx); err == nil && t.stopped == nil && t.wasEmpty(turn) {
+		t.stop(CauseProvider, errors.New("the model's replies were empty: it said and did nothing, so there is nothing to grade"))
+	}
+	if err == nil && t.stopped == nil {
 		err = t.keepState(n, true)
 	}
 	if t.stop(CauseMachine, err); t.stopped != nil {
@@ -195,6 +199,13 @@ func (t *Trial) turn(p Prompt) error {
 		return because(CauseEvidence, fmt.Errorf("there is no proof that %s dispatched the skill %s", t.Route().Host, p.Skill))
 	}
 	return nil
+}
+
+// wasEmpty tells a dead model, which would pass every negative check, from an agent that finished without a word.
+func (t *Trial) wasEmpty(turn *Turn) bool {
+	traffic, work := t.stage.Traffic(), t.work.turns[len(t.work.turns)-1]
+	return t.plan.Agent.Script == nil && traffic.Requests > 0 && len(traffic.Results) == 0 && strings.TrimSpace(turn.Answer) == "" &&
+		len(turn.Calls) == 0 && len(tree.Changed(work.before.files, work.after.files)) == 0
 }
 
 // takeGiven sums what a Go eval has given the agent for this turn, which its identity cannot know.

@@ -203,6 +203,8 @@ func (s *Stage) end(reply Reply, elapsed time.Duration, calls []Call) {
 func (s *Stage) blame(err error, limit, lost time.Duration) error {
 	failure, provider := errors.AsType[*gateway.Failure](err)
 	switch {
+	case err == nil && s.traffic.fault != "" && s.traffic.fault != gateway.Abandoned:
+		return because(CauseProvider, fmt.Errorf("the agent finished, but its last model request had failed: %s", s.traffic.fault))
 	case err == nil:
 		return nil
 	case s.folder.Err() != nil:

@@ -128,18 +128,26 @@ func (s *settings) checkPrices(agents []engine.Agent, more ...*engine.Agent) (er
 
 func (s *settings) findRuns(p *process) (err error) {
 	if s.replay != "" {
-		if p.replay, err = evidence.Find(s.results, s.replay, evidence.IsLive); err == nil && p.replay.Name == s.run {
+		if p.replay, err = s.findLive(s.replay); err == nil && p.replay.Name == s.run {
 			err = errors.New("a replay leaves its run as it is: give SEVRO_RUN another name")
 		}
 	}
 	if s.resume != "" {
 		var run evidence.Run
-		run, err = evidence.Find(s.results, s.resume, evidence.IsLive)
+		run, err = s.findLive(s.resume)
 		if s.run = run.Name; err == nil && filepath.Dir(run.Dir) != s.results {
 			err = fmt.Errorf("to resume %s, set SEVRO_RESULTS to the folder that holds it", run.Dir)
 		}
 	}
 	return err
+}
+
+func (s *settings) findLive(name string) (evidence.Run, error) {
+	run, err := evidence.Find(s.results, name, evidence.IsLive)
+	if err != nil && name == evidence.Latest {
+		err = fmt.Errorf("%s has no run of a real agent yet; scripted agents are free, and are simply run again", s.results)
+	}
+	return run, err
 }
 
 func (p *process) baseline(project, rev string) (b *engine.Baseline, err error) {

@@ -10,6 +10,9 @@ import (
 	"time"
 )
 
+// Abandoned is the one fault of an attempt that is not the service's.
+const Abandoned = "the agent did not wait for the reply"
+
 // A replyReader reads along as a reply passes to the agent, and holds none of it back.
 type replyReader struct {
 	io.ReadCloser
@@ -81,7 +84,7 @@ func (r *replyReader) Close() error {
 	switch {
 	case a.Class == Free || r.reply.Done && r.reply.Error == "":
 	case r.reply.Error == "" && (r.err == nil || errors.Is(r.err, context.Canceled) || r.x.turn.ctx.Err() != nil):
-		a.Fault = "the agent did not wait for the reply"
+		a.Fault = Abandoned
 		r.x.turn.lose(r.heard)
 	default:
 		a.Fault = cmp.Or(r.reply.Error, "the reply was cut short")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -44,6 +45,9 @@ func Main(args []string) int {
 		runAsTest()
 	}
 	root := &cobra.Command{Use: "sevro", Short: "Start evals of coding agents, and read their results", SilenceErrors: true, SilenceUsage: true}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		root.Version = info.Main.Version
+	}
 	root.AddCommand(demoCommand(), initCommand(), doctorCommand(), lintCommand(), runCommand(), reportCommand(), showCommand(), compareCommand(), pruneCommand())
 	understood := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }

@@ -50,6 +50,9 @@ func doctorCommand() *cobra.Command {
 			kind = sandbox.Kind(strings.ToLower(chosen))
 		}
 		found, err := trySandbox(cmd.Context(), kind)
+		if err != nil {
+			err = fmt.Errorf("%w\nreal agents need it; scripted agents run without", err)
+		}
 		d.tell("sandbox", found, err, true)
 		for _, name := range hosts.Names() {
 			if hosts.Plays(name) {

@@ -121,7 +121,7 @@ func require(dir string) error {
 	var steps [][]string
 	root, exists := moduleRoot(dir)
 	if !exists {
-		steps = [][]string{{"mod", "init", "evals.local"}}
+		steps = [][]string{{"mod", "init", "evals.local"}, {"mod", "edit", "-go=1.26.0"}}
 	}
 	if goMod, _ := os.ReadFile(filepath.Join(root, "go.mod")); !strings.Contains(string(goMod), module) {
 		edit, err := requirement(root)
@@ -163,5 +163,6 @@ func requirement(root string) (flags []string, err error) {
 			return nil, err
 		}
 	}
+	fmt.Printf("go.mod will point to the checkout in %s; on another machine, change its replace line\n", source)
 	return []string{"-require=" + module + "@v0.0.0", "-replace=" + module + "=" + source}, nil
 }

@@ -136,7 +136,7 @@ func (r *runner) findPackages() error {
 		}
 	}
 	if len(r.packages) == 0 {
-		return fmt.Errorf("no eval matched %s: sevro init evals writes a first one", strings.Join(r.patterns, " "))
+		return fmt.Errorf("no eval matched %s: go to a folder above your evals, or write a first one with sevro init evals", strings.Join(r.patterns, " "))
 	}
 	return nil
 }

@@ -215,6 +215,6 @@ func TestEvalsLinkNothingOfTheCommand(t *testing.T) {
 	t.Parallel()
 	out, err := exec.Command("go", "list", "-deps", "github.com/sevro-go/sevro/sevrotest").Output()
 	require.NoError(t, err)
-	assert.Contains(t, string(out), "sevrotest/report\n")
+	assert.Contains(t, string(out), "sevrotest/internal/report\n")
 	assert.NotRegexp(t, `cobra|pflag|html/template|gotestsum|chromedp|internal/(command|render)`, string(out))
 }

@@ -65,7 +65,7 @@ func TestTheReadme(t *testing.T) {
 
 	p.write(files{
 		"go.mod": "module mine\n", "evals/testdata/fix-add.txtar": blocks(t, "README.md", "txtar")[0],
-		"evals/evals_test.go": "package evals\n\nimport (\n\t\"testing\"\n\n\t\"github.com/sevro-go/sevro/sevrotest\"\n)\n\n" + blocks(t, "README.md", "go")[0],
+		"evals/evals_test.go": blocks(t, "README.md", "go")[0],
 	})
 	script := commands[1]
 	source, err := os.ReadFile(filepath.Join(testenv.Root(), "README.md"))

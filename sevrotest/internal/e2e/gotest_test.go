@@ -106,6 +106,10 @@ func TestGotestsum(t *testing.T) {
 	// A trial fails only the first time that it runs, so every rerun of one passes.
 	p := module(t, "trials 5\nthreshold 0.8\nenv SEEN="+t.TempDir()+"\nagent '[ $SEVRO_TRIAL -gt 3 ] && mkdir $SEEN/$SEVRO_TRIAL || echo right'\n# it is <right>\nanswer right\n")
 	p.env = append(p.env, "SEVRO_SANDBOX=off")
+	// No test imports all that the tool needs, and the project's Go has no proxy.
+	if exec.Command("go", "list", "-deps", "gotest.tools/gotestsum").Run() != nil {
+		testenv.Lacks(t, "gotestsum")
+	}
 	out, exit := p.goCommand("tool", "gotestsum", "--junitfile=junit.xml", "--rerun-fails=2", "--packages=./one")
 	assert.Equal(t, 1, exit, "%s", out)
 	assert.Contains(t, string(out), "DONE 3 runs")

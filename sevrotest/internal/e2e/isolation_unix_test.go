@@ -301,10 +301,10 @@ func TestAProgramInTheProjectOpensNoScenario(t *testing.T) {
 	p.run(once(), "PATH="+p.dir+":"+p.dir+"/tools/bin:"+testenv.Path()).exits(0)
 }
 
-func TestCallsAreRecordedInEveryTurn(t *testing.T) {
+func TestCallsAndMovesInEverySandbox(t *testing.T) {
 	t.Parallel()
 	eachSandbox(t, func(t *testing.T, sandbox string, _ bool) {
-		const source = "exec git commit --allow-empty -m x\nagent 'gh one'\n# passed: first\ncalled gh one\n\nagent 'gh two'\n# passed: second\ncalled gh two\n-- bin/gh --\n#!/bin/sh\n"
+		const source = "exec git commit --allow-empty -m x\nagent 'gh one && mkdir d && git mv a d/a && ln d/a b'\n# passed: first\ncalled gh one\n\nagent 'gh two'\n# passed: second\ncalled gh two\n-- workspace/a --\n-- bin/gh --\n#!/bin/sh\n"
 		scenario(t, source).run(once(), "SEVRO_SANDBOX="+sandbox).exits(0).only().asNamed(source)
 	})
 }

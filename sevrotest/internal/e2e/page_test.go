@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -35,8 +34,7 @@ func newTab(p *project) *tab {
 	t := p.t
 	testenv.Need(t, "chromium")
 	p.sevro("report", "-o", "report.html").exits(0)
-	program, err := exec.LookPath("chromium")
-	require.NoError(t, err)
+	program := testenv.Find("chromium")
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.WindowSize(1200, 900),

@@ -76,6 +76,21 @@ func TestADeadBaselineGivesNoLift(t *testing.T) {
 	assert.Equal(t, 2, dying.Unassessed)
 }
 
+func TestAServiceThatGivesNothingIsNotAssessed(t *testing.T) {
+	testenv.Need(t, "curl")
+	t.Parallel()
+	const unassessed = "failed not_requested not_assessed"
+	for _, bad := range []reply{{status: 400}, {cut: true}} {
+		m := newModel(t, func(request) reply { return bad })
+		assert.Equal(t, unassessed, scenario(t, heedless).run(once(), m.env()).exits(1).only().states())
+	}
+	eachCLI(t, func(t *testing.T, host string) {
+		p := scenario(t, "agent hi\n! changed\n")
+		assert.Equal(t, unassessed, p.run(newModel(t, func(request) reply { return reply{} }).live(host)).exits(1).only().states())
+		p.run(playing(t, []reply{run(host, "ls"), {}, {}, {}}, nil).live(host)).exits(0)
+	})
+}
+
 func TestABaselineHasTheSameToolsAndSurroundings(t *testing.T) {
 	t.Parallel()
 	eachCLI(t, func(t *testing.T, host string) {

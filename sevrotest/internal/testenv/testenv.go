@@ -43,14 +43,19 @@ func has(tool string) bool {
 	if tool == "bwrap" {
 		return Sandboxed()
 	}
+	return Find(tool) != ""
+}
+
+// Find returns where a tool is on [Path], or "".
+func Find(tool string) string {
 	for _, dir := range filepath.SplitList(Path()) {
 		if _, err := os.Stat(filepath.Join(dir, tool)); err == nil {
-			return true
+			return filepath.Join(dir, tool)
 		} else if agentCLI(tool) {
 			break // only the pinned one will do
 		}
 	}
-	return false
+	return ""
 }
 
 // Need skips a test if a tool is missing, or fails it if REQUIRE_TOOLS is set, as it is in CI.
@@ -60,14 +65,19 @@ func Need(t testing.TB, tools ...string) {
 		if agentCLI(tool) {
 			Need(t, "bwrap", "node")
 		}
-		if has(tool) {
-			continue
+		if !has(tool) {
+			Lacks(t, tool)
 		}
-		if os.Getenv("REQUIRE_TOOLS") != "" {
-			t.Fatalf("%s is missing or does not work", tool)
-		}
-		t.Skipf("needs %s: .ci/install installs it", tool)
 	}
+}
+
+// Lacks ends a test as Need does.
+func Lacks(t testing.TB, tool string) {
+	t.Helper()
+	if os.Getenv("REQUIRE_TOOLS") != "" {
+		t.Fatalf("%s is missing or does not work", tool)
+	}
+	t.Skipf("needs %s: .ci/install installs it", tool)
 }
 
 // Isolate gives this process a fresh HOME, and no settings or keys, for the length of a test.
