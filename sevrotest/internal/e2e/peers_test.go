@@ -82,7 +82,7 @@ func TestAServiceThatGivesNothingIsNotAssessed(t *testing.T) {
 	const unassessed = "failed not_requested not_assessed"
 	for _, bad := range []reply{{status: 400}, {cut: true}} {
 		m := newModel(t, func(request) reply { return bad })
-		assert.Equal(t, unassessed, scenario(t, heedless).run(once(), m.env()).exits(1).only().states())
+		assert.Equal(t, unassessed, scenario(t, strings.Replace(heedless, `{\"model`, `{\"stream\":true,\"model`, 1)).run(once(), m.env()).exits(1).only().states())
 	}
 	eachCLI(t, func(t *testing.T, host string) {
 		p := scenario(t, "agent hi\n! changed\n")

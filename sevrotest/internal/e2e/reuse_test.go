@@ -229,7 +229,7 @@ func TestStoppingEarly(t *testing.T) {
 
 // asking is a prompt for the shell agent that makes n model requests.
 func asking(n int) string {
-	return fmt.Sprintf(`agent 'for i in $(seq %d); do curl -fso /dev/null -d ''{"model":"m"}'' $ANTHROPIC_BASE_URL/v1/messages || exit 1; done'`+"\n! changed\n", n)
+	return fmt.Sprintf(`agent 'for i in $(seq %d); do curl -fso /dev/null -d ''{"model":"m"}'' $ANTHROPIC_BASE_URL/v1/messages || exit 1; done; echo asked'`+"\n! changed\n", n)
 }
 
 func TestBudget(t *testing.T) {
