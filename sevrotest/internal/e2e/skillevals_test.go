@@ -232,7 +232,9 @@ func TestInitAndLintKnowOtherFormats(t *testing.T) {
 	p.sevro("lint").exits(1).prints(`skills/tidy/evals/evals.json:2: "prompt" is 5: want a string`)
 	p.sevro("lint", ".").exits(1).prints("evals.json:2: ", `cases/a.json:3: "pattern" is missing`)
 	p.sevro("run").exits(1).prints("3 cases: 1 passed, ", `"prompt" is 5`)
-	p.sevro("report", "--format", "markdown").exits(0).prints("tidy/2")
+	for _, format := range reportFormats {
+		p.sevro("report", "--format", format).exits(0).prints("want a string")
+	}
 }
 
 func TestAStrangersSkillCannotNameYourFiles(t *testing.T) {

@@ -130,7 +130,7 @@ func (c Comparison) Scope() string {
 func (c Comparison) Details() []string {
 	return []string{
 		"pass rate: " + c.Rate.describe("%+.0f", " points", 100),
-		"time a trial: " + c.Seconds.describe("%+.1f", "s", 1),
+		"time a trial: " + c.Seconds.describe("%+.3f", "s", 1),
 		"tokens a trial: " + c.Tokens.describe("%+.0f", "", 1),
 		"cost a trial: " + c.CostUSD.describe("%+.4f", " USD", 1),
 		"they differ in: " + cmp.Or(strings.Join(c.Differs, ", "), "nothing that is recorded"),
