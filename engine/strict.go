@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/sevro-go/sevro/engine/text"
 )
 
 var unknownField = regexp.MustCompile(`unknown field ("[^"]*")`)
@@ -25,8 +25,8 @@ func decodeStrictly[T any](source string, v *T) (line int, err error) {
 	if raw[0] != '{' {
 		return 1, errors.New("want a JSON object")
 	}
-	if key := repeatedKey(gjson.ParseBytes(raw)); key != "" {
-		return lineAt(source, strings.LastIndex(source, key)), fmt.Errorf("the key %s is given twice", key)
+	if offset, err := text.UniqueKeys(source, foldKey); err != nil {
+		return lineAt(source, offset), err
 	}
 	dec := json.NewDecoder(strings.NewReader(source))
 	dec.DisallowUnknownFields()
@@ -42,24 +42,12 @@ func decodeStrictly[T any](source string, v *T) (line int, err error) {
 	return 1, err
 }
 
-func repeatedKey(v gjson.Result) (repeated string) {
-	if v.Type != gjson.JSON {
-		return ""
+// foldKey follows encoding/json, which ignores case. The names of variables do not.
+func foldKey(key string) string {
+	if strings.Contains(key, "_") {
+		return key
 	}
-	seen := map[string]bool{}
-	v.ForEach(func(key, value gjson.Result) bool {
-		name := key.Str
-		if v.Raw[0] == '{' && !strings.Contains(name, "_") { // encoding/json ignores case; variables do not
-			name = strings.ToLower(name)
-		}
-		if v.Raw[0] == '{' && seen[name] {
-			repeated = key.Raw
-		} else {
-			seen[name], repeated = true, repeatedKey(value)
-		}
-		return repeated == ""
-	})
-	return repeated
+	return strings.ToLower(key)
 }
 
 func lineAt(source string, offset int) int {

@@ -32,6 +32,11 @@ func document(e *engine.Evidence, in Input) string {
 		e.Omitted("%s is not JSON, bare or in one code fence: %v%s", in.name, err, text.Quote(text.Head(content, 500)))
 		return ""
 	}
+	// Programs differ on which of two values counts.
+	if _, err := text.UniqueKeys(doc, func(key string) string { return key }); err != nil {
+		e.Omitted("%s is ambiguous JSON: %v", in.name, err)
+		return ""
+	}
 	return doc
 }
 

@@ -162,6 +162,20 @@ func TestReview(t *testing.T) {
 	assert.Equal(t, "completed completed passed", broken.states())
 }
 
+func TestJSONWithAKeyTwicePassesNothing(t *testing.T) {
+	t.Parallel()
+	const checks = "agent 'cat a'\n# first\njson $ANSWER 0.ok true\n# not\n! json $ANSWER 0.ok false\n# schema\nschema $ANSWER s\n-- s --\ntrue\n-- workspace/a --\n"
+	for answer, want := range map[string]engine.Status{
+		`[{"ok": true, "ok": false}]`:                                    engine.Failed,
+		`[{"ok": true, "\u006fk": false}]`:                               engine.Failed,
+		`[{"ok": true, "OK": "ok", "in": {"ok": 1e999}}, {"ok": false}]`: engine.Passed,
+	} {
+		trial := newProject(t, files{"testdata/a.txtar": checks + answer + "\n"}).run(once()).only()
+		assert.Equal(t, map[string]engine.Status{"first": want, "not": want, "schema": want}, trial.statuses(), answer)
+		assert.Equal(t, want == engine.Failed, strings.Contains(trial.output, `the key "ok" is given twice`), answer)
+	}
+}
+
 func TestASchemaReachesNothing(t *testing.T) {
 	t.Parallel()
 	m := playing(t, nil, nil)
