@@ -252,6 +252,22 @@ func TestAStrangersSkillCannotNameYourFiles(t *testing.T) {
 	}
 }
 
+func TestProseAboutUsingTheSkillGivesNoLift(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "claude")
+	p := withEvals(t, `[{"id": "use", "prompt": "p", "assertions": ["Invokes the tidy skill before FALSE", "It greets."]},
+		{"id": "work", "prompt": "p", "assertions": ["Uses the skill's FALSE format"]},
+		{"id": "alone", "prompt": "p", "assertions": [{"text": "The skill is triggered."}]}]`, nil)
+	m := newModel(t, func(request) reply { return reply{text: "done"} })
+	r := p.run(skillsTest, m.live("claude"), "SEVRO_JUDGE=exec:./judge", "SEVRO_BASELINE=none")
+	use := r.test("TestSkills/tidy/use/claude/trial-1").record()
+	assert.Equal(t, engine.VerdictFailed, use.Verdict)
+	assert.Equal(t, engine.VerdictPassed, use.Unaided)
+	assert.Equal(t, engine.VerdictPassed, r.test("TestSkills/tidy/use/claude-baseline/trial-1").record().Verdict)
+	assert.Equal(t, engine.VerdictFailed, r.test("TestSkills/tidy/work/claude/trial-1").record().Unaided)
+	assert.Len(t, r.actions("baseline$"), 2)
+}
+
 func TestAnImportShowsNoFalseLift(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "claude")

@@ -42,6 +42,7 @@ func (e *eval) readExpectations(o *formats.Object) {
 			}
 		}
 	}
+	e.markUse(asserted)
 	// The outcome describes what the assertions spell out, so it is judged only where there is none.
 	for _, key := range outcomeKeys {
 		if v := o.Take(key); !v.Empty() && len(asserted) == 0 {

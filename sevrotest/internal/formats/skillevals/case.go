@@ -36,6 +36,11 @@ type turn struct {
 	checks []formats.Check
 }
 
+// checksWork reports whether a check is about more than the skill's use.
+func (t turn) checksWork() bool {
+	return slices.ContainsFunc(t.checks, func(c formats.Check) bool { return !c.Lines[0].OnSkill })
+}
+
 func (f *file) readCase(v formats.Value) *eval {
 	e := &eval{file: f, value: v, Case: engine.Case{Unscripted: true, Notes: slices.Clone(f.notes), Grading: []string{v.Compact()}}}
 	e.Spec = engine.Spec{Mounts: []engine.Mount{f.mount}}
@@ -170,10 +175,13 @@ func share(s string) engine.Threshold {
 
 func (e *eval) entry() formats.Entry {
 	asserts := slices.ContainsFunc(e.turns, func(t turn) bool { return len(t.checks) > 0 })
-	if e.SkillsOnly = len(e.skill) > 0 && !asserts; !asserts && !e.SkillsOnly {
+	switch {
+	case asserts:
+		e.SkillsOnly = !slices.ContainsFunc(e.turns, turn.checksWork)
+	case len(e.skill) == 0:
 		e.Notes = append(e.Notes, e.value.At()+": the case asserts nothing, so it can have no verdict")
-	}
-	if e.SkillsOnly {
+	default:
+		e.SkillsOnly = true
 		if e.Threshold = half; e.skill[0].Lines[0].Negated {
 			e.Threshold = overHalf
 		}

@@ -75,6 +75,7 @@ type file struct {
 	path   string
 	mount  engine.Mount
 	skill  engine.Skill
+	use    *regexp.Regexp // see usePattern
 	skills *skills
 	notes  []string
 }
@@ -129,6 +130,7 @@ func (f *file) read(root formats.Value) (cases []formats.Value) {
 	}
 	var err error
 	f.mount, f.skill, err = f.skills.of(f.path, name.Str)
+	f.use = usePattern(f.skill)
 	name.Try(err)
 	f.mount = f.mount.Without(f.quoting(root))
 	return cases
