@@ -102,9 +102,15 @@ func (p *Prepared) Close() {
 // fillGoCache returns "" if there is to be no cache. Without one a trial is only slower.
 func (p *Prepared) fillGoCache(ctx context.Context) string {
 	var module bool
+	for name := range p.template.files {
+		module = module || path.Base(name) == "go.mod"
+	}
+	if _, own := p.runner.Policy.Environment.Set["GOCACHE"]; own || !module {
+		return ""
+	}
 	var imports []string
 	for name, entry := range p.template.files {
-		if module = module || path.Base(name) == "go.mod"; path.Ext(name) == ".go" {
+		if path.Ext(name) == ".go" {
 			source, _ := entry.Read()
 			imports = append(imports, gocache.Imports(source)...)
 		}
@@ -113,9 +119,6 @@ func (p *Prepared) fillGoCache(ctx context.Context) string {
 		if path.Ext(name) == ".go" {
 			imports = append(imports, gocache.Imports([]byte(source))...)
 		}
-	}
-	if _, own := p.runner.Policy.Environment.Set["GOCACHE"]; own || !module {
-		return ""
 	}
 	dir, _ := p.runner.goCache.Fill(ctx, asSet(imports))
 	return dir

@@ -21,16 +21,18 @@ import (
 func document(e *engine.Evidence, in Input) string {
 	content := text.Decode([]byte(in.read(e)))
 	doc := content
-	fences := text.Fences(content)
-	if len(fences) > 1 {
-		fences = slices.DeleteFunc(fences, func(f text.Fence) bool { return f.Language != "json" })
-	}
-	if !json.Valid([]byte(doc)) && len(fences) == 1 {
-		doc = fences[0].Code
-	}
-	if err := json.Unmarshal([]byte(doc), new(json.RawMessage)); err != nil {
-		e.Omitted("%s is not JSON, bare or in one code fence: %v%s", in.name, err, text.Quote(text.Head(content, 500)))
-		return ""
+	if !json.Valid([]byte(doc)) {
+		fences := text.Fences(content)
+		if len(fences) > 1 {
+			fences = slices.DeleteFunc(fences, func(f text.Fence) bool { return f.Language != "json" })
+		}
+		if len(fences) == 1 {
+			doc = fences[0].Code
+		}
+		if err := json.Unmarshal([]byte(doc), new(json.RawMessage)); err != nil {
+			e.Omitted("%s is not JSON, bare or in one code fence: %v%s", in.name, err, text.Quote(text.Head(content, 500)))
+			return ""
+		}
 	}
 	// Programs differ on which of two values counts.
 	if _, err := text.UniqueKeys(doc, func(key string) string { return key }); err != nil {

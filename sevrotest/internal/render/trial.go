@@ -76,11 +76,7 @@ func facts(k *engine.Kept) (lines []string) {
 	if k.Scripted {
 		lines = append(lines, "a scripted agent, not a model's result")
 	} else {
-		var tokens *float64
-		if k.Usage.Complete {
-			tokens = new(float64(k.Usage.Tokens()))
-		}
-		lines = append(lines, fmt.Sprintf("%.1fs, tokens %s, cost %s", float64(k.DurationMS)/1000, report.Known("%.0f", tokens), report.Dollars(k.Usage.CostUSD)))
+		lines = append(lines, fmt.Sprintf("%.1fs, tokens %s, cost %s", float64(k.DurationMS)/1000, report.Known("%.0f", report.Tokens(k.Usage)), report.Dollars(k.Usage.CostUSD)))
 	}
 	if k.ReplayOf != "" {
 		lines = append(lines, "graded again from the run "+oneLine(k.ReplayOf))

@@ -214,7 +214,7 @@ func newTrial(r engine.Record, dir string) *Trial {
 	for _, turn := range r.Turns {
 		*t.Seconds += float64(turn.DurationMS) / 1000
 	}
-	if t.Tokens = tokens(r.Usage); r.Judge != nil && r.Judge.Calls > 0 {
+	if t.Tokens = Tokens(r.Usage); r.Judge != nil && r.Judge.Calls > 0 {
 		t.consulted = append(t.consulted, r.Judge.Usage)
 	}
 	if r.Review != nil {
@@ -226,7 +226,8 @@ func newTrial(r engine.Record, dir string) *Trial {
 	return t
 }
 
-func tokens(u engine.Usage) *float64 {
+// Tokens returns how many were used, or nil if that is unknown.
+func Tokens(u engine.Usage) *float64 {
 	if !u.Complete {
 		return nil
 	}

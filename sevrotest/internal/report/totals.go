@@ -53,7 +53,7 @@ func (r *Report) consulted(trials []*Trial) {
 	for _, trial := range trials {
 		for _, usage := range trial.consulted {
 			sum := cmp.Or(r.Consulted, &Spend{new(0.0), new(0.0)})
-			r.Consulted = &Spend{plus(sum.Tokens, tokens(usage)), plus(sum.CostUSD, usage.CostUSD)}
+			r.Consulted = &Spend{plus(sum.Tokens, Tokens(usage)), plus(sum.CostUSD, usage.CostUSD)}
 		}
 	}
 }

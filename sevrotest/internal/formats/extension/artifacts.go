@@ -53,7 +53,7 @@ func (p *prepared) readArtifacts(o *formats.Object, sources *jsoncases.Sources) 
 	for _, root := range p.pluginRoots(o) {
 		rest = p.mount(list, rest, root, true)
 	}
-	skillDir := cmp.Or(p.agent.Profile.SkillDir, engine.DefaultSkillDir)
+	skillDir := p.skillDir()
 	var invoked formats.Value
 	for _, i := range invocations {
 		if v := o.Take(i.key); p.need(v, i.capability) {
@@ -64,12 +64,20 @@ func (p *prepared) readArtifacts(o *formats.Object, sources *jsoncases.Sources) 
 		}
 	}
 	for _, a := range slices.Clone(rest) {
-		if is, _ := path.Match(skillDir+"/*/SKILL.md", a.path); is {
+		if isSkillIn(skillDir, a.path) {
 			rest = p.mount(list, rest, path.Dir(a.path), false)
 		}
 	}
 	p.addLate(rest)
 	p.invoke(o.Value, invoked)
+}
+
+// skillDir is where the host looks for skills.
+func (p *prepared) skillDir() string { return cmp.Or(p.agent.Profile.SkillDir, engine.DefaultSkillDir) }
+
+func isSkillIn(dir, file string) bool {
+	is, _ := path.Match(dir+"/*/SKILL.md", file) // a bad pattern matches nothing
+	return is
 }
 
 func readArtifact(v formats.Value, sources *jsoncases.Sources) artifact {

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"math"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -132,10 +131,7 @@ func arrival(skill engine.SkillEvidence) int {
 }
 
 // isUnmountedSkill finds a skill of the fixture, of which there is no evidence.
-func (p *prepared) isUnmountedSkill(name string) bool {
-	is, _ := path.Match(cmp.Or(p.agent.Profile.SkillDir, engine.DefaultSkillDir)+"/*/SKILL.md", name)
-	return is
-}
+func (p *prepared) isUnmountedSkill(name string) bool { return isSkillIn(p.skillDir(), name) }
 
 func (p *prepared) nativeControls(e *engine.Evidence) observation {
 	type call struct {

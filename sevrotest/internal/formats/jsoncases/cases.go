@@ -19,16 +19,18 @@ func Load(glob string) (entries []formats.Entry, err error) {
 	names := formats.Names{}
 	for _, file := range caseFiles(matches) {
 		root, err := formats.Read(file)
+		cases := root.Each()
+		if err == nil && len(cases) == 0 {
+			err = fmt.Errorf("%s: it holds no case", root.At())
+		}
 		if err != nil {
 			entries = append(entries, formats.Fixed(&engine.Case{Name: names.New(formats.Stem(file))}, err))
 			continue
 		}
-		if len(root.Each()) == 0 {
-			entries = append(entries, formats.Fixed(&engine.Case{Name: names.New(formats.Stem(file))}, fmt.Errorf("%s: it holds no case", root.At())))
-		}
-		for _, v := range root.Each() {
+		sources := NearestSources(filepath.Dir(file))
+		for _, v := range cases {
 			v = v.Apart()
-			d := Declare(v, NearestSources(filepath.Dir(file)), nil)
+			d := Declare(v, sources, nil)
 			if !d.ExtensionData.Empty() {
 				d.ExtensionData.Problem("extensionData is for an extension to read: run the case with sevrotest.Extension")
 			}

@@ -138,7 +138,7 @@ func (e *eval) readSkillUse(o *formats.Object) {
 }
 
 func (e *eval) isOwn(name string) bool {
-	name = name[strings.LastIndexByte(name, ':')+1:]
+	name = withoutPlugin(name)
 	return strings.EqualFold(name, e.file.skill.Name) || strings.EqualFold(name, e.file.skill.Declared)
 }
 

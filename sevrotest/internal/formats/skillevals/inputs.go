@@ -182,7 +182,8 @@ func (e *eval) loadFile(files fixture.Files, file, as string, info fs.FileInfo) 
 // place puts the inputs where the prompt says that they are, or else where they
 // are listed, and returns the prompt with the paths that it did not name.
 func (e *eval) place(inputs []input, prompt string) string {
-	from, to := relocation(inputs, prompt)
+	named := mentions(prompt)
+	from, to := relocation(inputs, named)
 	files := fixture.Files{}
 	var unnamed []string
 	for _, in := range inputs {
@@ -197,7 +198,7 @@ func (e *eval) place(inputs []input, prompt string) string {
 			}
 			files[at] = content
 		}
-		if name != "." && !slices.Contains(mentions(prompt), name) {
+		if name != "." && !slices.Contains(named, name) {
 			unnamed = append(unnamed, name)
 		}
 	}
@@ -222,8 +223,7 @@ func mentions(prompt string) []string {
 
 // relocation returns the folders by which the first input that the prompt names
 // is listed and named, so that its neighbours move with it.
-func relocation(inputs []input, prompt string) (from, to string) {
-	named := mentions(prompt)
+func relocation(inputs []input, named []string) (from, to string) {
 	asListed := func(in input) bool { // or its folder is named
 		return slices.ContainsFunc(named, func(name string) bool {
 			return name == path.Clean(in.name) || strings.Contains(name, "/") && strings.HasPrefix(in.name, name+"/")

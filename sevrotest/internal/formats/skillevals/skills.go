@@ -55,10 +55,11 @@ func (s *skills) of(file, name string) (engine.Mount, engine.Skill, error) {
 		}
 	}
 	for _, name := range names {
-		if dir, err := s.named(dirs, name); dir != "" || err != nil {
-			if err != nil {
-				return engine.Mount{}, engine.Skill{}, err
-			}
+		dir, err := s.named(dirs, name)
+		if err != nil {
+			return engine.Mount{}, engine.Skill{}, err
+		}
+		if dir != "" {
 			return s.load(dir)
 		}
 	}
@@ -71,9 +72,11 @@ func isSkill(dir string) bool {
 	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), skillFile) })
 }
 
+func withoutPlugin(name string) string { return name[strings.LastIndexByte(name, ':')+1:] }
+
 // named returns the folder of the nearest skill of a name, or "".
 func (s *skills) named(dirs []string, name string) (string, error) {
-	name = name[strings.LastIndexByte(name, ':')+1:]
+	name = withoutPlugin(name)
 	byFolder := func(dir string) bool { return strings.EqualFold(filepath.Base(dir), name) }
 	declared := func(dir string) bool {
 		_, skill, err := s.load(dir)

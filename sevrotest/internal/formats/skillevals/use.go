@@ -1,7 +1,6 @@
 package skillevals
 
 import (
-	"cmp"
 	"regexp"
 	"strings"
 
@@ -24,7 +23,7 @@ var unquote = strings.NewReplacer("`", "", `"`, "", "*", "", "’", "'")
 // usePattern matches a sentence that begins by saying whether a skill was used.
 // One about the skill's advice or output does not match.
 func usePattern(s engine.Skill) *regexp.Regexp {
-	name := `(` + regexp.QuoteMeta(s.Name) + `|` + regexp.QuoteMeta(cmp.Or(s.Declared, s.Name)) + `)`
+	name := `(` + regexp.QuoteMeta(s.Name) + `|` + regexp.QuoteMeta(s.Declared) + `)`
 	skill := `(the |this )?((/?` + name + ` )?skill|((\S*/)?` + name + `(/| | skill's ))?SKILL\.md( file)?|Skill\((\S+:)?` + name + `\))`
 	return regexp.MustCompile(`(?i)^(` + actor + helpers + loads + ` ` + skill + `|` + skill + ` ` + isLoaded + `)` + ending)
 }
