@@ -23,7 +23,7 @@ var unquote = strings.NewReplacer("`", "", `"`, "", "*", "", "’", "'")
 // usePattern matches a sentence that begins by saying whether a skill was used.
 // One about the skill's advice or output does not match.
 func usePattern(s engine.Skill) *regexp.Regexp {
-	name := `(` + regexp.QuoteMeta(s.Name) + `|` + regexp.QuoteMeta(s.Declared) + `)`
+	name := strings.ToValidUTF8(`(`+regexp.QuoteMeta(s.Name)+`|`+regexp.QuoteMeta(s.Declared)+`)`, ".")
 	skill := `(the |this )?((/?` + name + ` )?skill|((\S*/)?` + name + `(/| | skill's ))?SKILL\.md( file)?|Skill\((\S+:)?` + name + `\))`
 	return regexp.MustCompile(`(?i)^(` + actor + helpers + loads + ` ` + skill + `|` + skill + ` ` + isLoaded + `)` + ending)
 }

@@ -29,3 +29,7 @@ func TestWhichSentencesAreAboutUse(t *testing.T) {
 		assert.Equal(t, want, use.MatchString(unquote.Replace(sentence)), sentence)
 	}
 }
+
+func TestASkillsNameNeedNotBeUTF8(t *testing.T) {
+	assert.True(t, usePattern(engine.Skill{Name: "house:caf\xe9", Declared: "caf\xe9"}).MatchString("Invokes the skill"))
+}
