@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -102,14 +101,20 @@ func (t *Trial) blindCopy(dir string) error {
 	}
 	before, after := t.newEvidence(nil).span()
 	base, err := blind(before.files).Write(dir, nil)
-	if err = cmp.Or(err, fixture.Empty(dir)); err != nil {
+	if err != nil {
 		return err
 	}
+	changed, err := t.work.changed(t.ctx, before, after)
+	if err != nil {
+		return err
+	}
+	changed = slices.DeleteFunc(changed, func(name string) bool {
+		e, ok := base[name]
+		return !ok || e.Mode.IsDir()
+	})
 	// Git runs here only before anything of the agent's is written.
-	for _, args := range [][]string{{"add", "--all"}, {"commit", "--quiet", "--allow-empty", "--message=Start"}} {
-		if _, err := fixture.Git(t.ctx, dir, "", args...); err != nil {
-			return err
-		}
+	if err := fixture.Adopt(t.ctx, dir, changed); err != nil {
+		return err
 	}
 	_, err = blind(after.files).Write(dir, base)
 	return err

@@ -162,6 +162,18 @@ func TestReview(t *testing.T) {
 	assert.Equal(t, "completed completed passed", broken.states())
 }
 
+func TestAReviewerSeesEveryChange(t *testing.T) {
+	t.Parallel()
+	// Both versions of the file "same" have one size and one time. The reviewer's settings stand for
+	// what else Git looks at being equal by chance: an inode that is used again, within one second.
+	const source = "exec touch -t 202001010000 same\n" +
+		"agent 'echo 2 | tee same tracked.log new.log; touch -t 202001010000 same'\nchanged same\n" +
+		"-- workspace/same --\n1\n-- workspace/tracked.log --\nold\n-- workspace/.gitignore --\n*.log\n"
+	p := judged(t, source, "git -c core.checkStat=minimal -c core.trustctime=false status --porcelain; exit")
+	trial := p.run(once(), "SEVRO_REVIEWER=exec:./judge").exits(0).only()
+	assert.Equal(t, "M same\n M tracked.log", strings.TrimSpace(trial.file("reviewer/1/reply.txt")))
+}
+
 func TestJSONWithAKeyTwicePassesNothing(t *testing.T) {
 	t.Parallel()
 	const checks = "agent 'cat a'\n# first\njson $ANSWER 0.ok true\n# not\n! json $ANSWER 0.ok false\n# schema\nschema $ANSWER s\n-- s --\ntrue\n-- workspace/a --\n"
