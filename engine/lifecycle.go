@@ -120,8 +120,12 @@ func (t *Trial) prepare() error {
 	t.stage = newStage(t.plan.Agent, t.spec, t.site.newShell(agentRole, "agent", homeDir), t.folder, "")
 	t.stage.Trial = t.plan.Number
 	t.work = &workspace{site: t.site, git: t.stage.shell, known: template.state}
-	t.stored.work, t.replayed.work = template.files, template.files
-	t.work.now, err = template.files.Write(t.work.dir(), nil)
+	files := template.files
+	if t.plan.Replay != nil {
+		files = files.Dated(beforeAnyRun)
+	}
+	t.stored.work, t.replayed.work = files, files
+	t.work.now, err = files.Write(t.work.dir(), nil)
 	return cmp.Or(err, t.c.Spec.Home.Write(t.site.path(homeDir)))
 }
 

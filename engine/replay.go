@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sevro-go/sevro/engine/evidence"
 	"github.com/sevro-go/sevro/engine/gateway"
@@ -26,6 +27,10 @@ type snapshot struct {
 
 // A history is the state that snapshots have come to.
 type history struct{ work, home tree.Tree }
+
+// beforeAnyRun dates the fixture of a replay. Restored files keep their times, and a
+// tool such as make must find them newer than the fixture, as it did in the kept trial.
+var beforeAnyRun = time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // keepState stores what a replay needs of this moment.
 func (t *Trial) keepState(turn int, ended bool) (err error) {

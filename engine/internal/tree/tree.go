@@ -63,6 +63,24 @@ func (e Entry) Read() ([]byte, error) {
 // Paths returns the paths in order, each folder before what it holds.
 func (t Tree) Paths() []string { return slices.Sorted(maps.Keys(t)) }
 
+// Dated returns t with the times of its files moved together, so that the latest is at.
+func (t Tree) Dated(at time.Time) Tree {
+	var latest time.Time
+	for _, e := range t {
+		if e.modified.After(latest) {
+			latest = e.modified
+		}
+	}
+	dated := maps.Clone(t)
+	for name, e := range t {
+		if e.Mode.IsRegular() {
+			e.modified = at.Add(e.modified.Sub(latest))
+			dated[name] = e
+		}
+	}
+	return dated
+}
+
 // Scan records dir. It reads only files that changed since prev, and copies
 // those into the folder store. With no store, the tree is good only as long as
 // dir stays as it is.

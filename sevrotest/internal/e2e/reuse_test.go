@@ -100,6 +100,16 @@ func TestReplay(t *testing.T) {
 	assert.Contains(t, damaged.attrs["sevro.reason"], "missing or altered")
 }
 
+func TestReplayKeepsWhichFileIsNewer(t *testing.T) {
+	t.Parallel()
+	const source = "trials 1\nagent 'until [ built -nt source ]; do cp source built; done'\n" +
+		"# up to date\nexec test built -nt source\n-- workspace/source --\nx\n"
+	p, _ := counting(t, files{"testdata/a.txtar": source})
+	p.run().exits(0)
+	p.run("SEVRO_HOST=replay:latest SEVRO_RUN=again").exits(0)
+	p.run("SEVRO_HOST=replay:again").exits(0)
+}
+
 func TestReplayKeepsWhatTheGatewaySaw(t *testing.T) {
 	t.Parallel()
 	eachCLI(t, func(t *testing.T, host string) {
