@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"compress/gzip"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -110,6 +111,24 @@ func TestACompressedReplyStreamsThroughAndIsRead(t *testing.T) {
 	require.Len(t, witness.attempts, 1)
 	assert.Empty(t, witness.attempts[0].Fault)
 	assert.EqualValues(t, 2, witness.attempts[0].Tokens.Output)
+}
+
+func TestACutReplyIsTheServicesFaultHoweverSoonTheTurnEnds(t *testing.T) {
+	g := start(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "data: part\n") })
+	witness := new(recorder)
+	var turn *Turn
+	// An unfinished event is logged as the reply is closed, which this holds up until the turn is over.
+	g.Traffic = func(kind string, _ []byte) {
+		if kind == "reply" {
+			<-turn.ctx.Done()
+		}
+	}
+	turn = g.Begin(t.Context(), witness)
+	_, err := io.ReadAll(post(t, g.URL("v")+"/model").Body)
+	require.NoError(t, err)
+	turn.End()
+	require.Len(t, witness.attempts, 1)
+	assert.Equal(t, "the reply was cut short", witness.attempts[0].Fault)
 }
 
 func TestWhatIsNotRetried(t *testing.T) {

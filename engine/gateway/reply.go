@@ -20,8 +20,8 @@ type replyReader struct {
 	attempt  Attempt
 	reply    Reply
 	heard    time.Time // when the service last sent anything
-	err      error
-	rerouted string // the model that a header names, which is truer than the one in the body
+	ended    bool      // by the service, while the agent was still waiting
+	rerouted string    // the model that a header names, which is truer than the one in the body
 
 	plain   bool   // one JSON document, not server-sent events
 	started bool   // something other than space has come
@@ -42,7 +42,8 @@ func (r *replyReader) Read(p []byte) (int, error) {
 	if len(r.line)+len(r.data) > maxBody {
 		err = errors.New("an event of the reply is too large")
 	}
-	r.err = err
+	// An agent may finish on these very bytes, and so end the turn before Close.
+	r.ended = err != nil && !errors.Is(err, context.Canceled) && r.x.turn.ctx.Err() == nil
 	return n, err
 }
 
@@ -83,7 +84,7 @@ func (r *replyReader) Close() error {
 	a.Uncounted = a.Class != Free && !r.reply.Counted
 	switch {
 	case a.Class == Free || r.reply.Done && r.reply.Error == "":
-	case r.reply.Error == "" && (r.err == nil || errors.Is(r.err, context.Canceled) || r.x.turn.ctx.Err() != nil):
+	case r.reply.Error == "" && !r.ended:
 		a.Fault = Abandoned
 		r.x.turn.lose(r.heard)
 	default:
