@@ -39,11 +39,14 @@ func Borrow(owner, name string) (string, error) {
 	for !sandbox.Within(shared, target) {
 		shared = filepath.Dir(shared)
 	}
+	outside := shared != owner
+	if outside {
+		if root := Repository(owner); root == "" || !sandbox.Within(root, target) {
+			return "", fmt.Errorf("%s lies outside the skill and its repository", target)
+		}
+	}
 	parts := strings.Split(filepath.ToSlash(target[len(shared):]), "/")
-	switch root := Repository(owner); {
-	case shared != owner && (root == "" || !sandbox.Within(root, target)):
-		return "", fmt.Errorf("%s lies outside the skill and its repository", target)
-	case slices.ContainsFunc(parts, func(part string) bool { return part == ".git" || shared != owner && strings.HasPrefix(part, ".") }):
+	if slices.ContainsFunc(parts, func(part string) bool { return part == ".git" || outside && strings.HasPrefix(part, ".") }) {
 		return "", fmt.Errorf("%s is hidden, and not the skill's own", target)
 	}
 	return target, nil

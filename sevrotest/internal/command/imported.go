@@ -3,7 +3,6 @@ package command
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -42,23 +41,24 @@ func (i imported) lint() error {
 
 var caseKey = regexp.MustCompile(`"(requiredEvidence|grader)"\s*:`)
 
+func holdsCases(file string) bool {
+	data, _ := os.ReadFile(file) // what cannot be read shows no sign of one
+	return caseKey.MatchString(text.Decode(data))
+}
+
 // importsBelow tells the formats by their content. It also reports whether there is a scenario.
 func importsBelow(root string) (found []imported, scenarios bool) {
-	_ = filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error {
+	formats.Walk(root, func(name string) {
 		switch ext := strings.ToLower(filepath.Ext(name)); {
-		case err != nil:
-		case d.IsDir() && slices.Contains(formats.Foreign, d.Name()):
-			return fs.SkipDir
-		case ext == ".json":
-			if data, _ := os.ReadFile(name); caseKey.MatchString(text.Decode(data)) && !skillevals.Is(name) {
-				found = append(found, imported{name, jsoncases.Load})
-			} else if name == root || skillevals.Is(name) {
-				found = append(found, imported{name, skillevals.Load})
-			}
-		default:
+		case ext != ".json":
 			scenarios = scenarios || ext == ".txtar"
+		case skillevals.Is(name):
+			found = append(found, imported{name, skillevals.Load})
+		case holdsCases(name):
+			found = append(found, imported{name, jsoncases.Load})
+		case name == root:
+			found = append(found, imported{name, skillevals.Load})
 		}
-		return nil //nolint:nilerr // what cannot be read holds no eval
 	})
 	return found, scenarios
 }

@@ -30,12 +30,7 @@ var meantToFail = regexp.MustCompile(`(?m)^(.*?) +# fails$`)
 
 // follow runs a page's commands in dir, with a model that runs one shell line and is done.
 func (p *project) follow(dir, script, line string) string {
-	m := newModel(p.t, func(r request) reply {
-		if strings.Contains(r.body.Raw, "tool_result") {
-			return reply{text: "Done."}
-		}
-		return run("claude", line)
-	})
+	m := runningOnce(p.t, line, "Done.")
 	bin, modules := filepath.Join(p.home, "bin"), strings.TrimPrefix(goEnv[1], "GOMODCACHE=")
 	script = strings.NewReplacer(":MODEL", ":"+models["claude"], "../sevro", testenv.Root()).Replace(meantToFail.ReplaceAllString(script, "if $1; then exit 1; fi"))
 	cmd := exec.Command("sh", "-exc", script)

@@ -202,3 +202,13 @@ func responseEvents(r reply, n int) []string {
 			`"input_tokens_details":{"cached_tokens":1000,"cache_write_tokens":10},"output_tokens":7,"output_tokens_details":{"reasoning_tokens":2},"total_tokens":1117}}}`, n, r.model),
 	}
 }
+
+// runningOnce has Claude Code run one shell line in each conversation, and then answer.
+func runningOnce(t testing.TB, line, answer string) *model {
+	return newModel(t, func(r request) reply {
+		if strings.Contains(r.body.Raw, "tool_result") {
+			return reply{text: answer}
+		}
+		return run("claude", line)
+	})
+}

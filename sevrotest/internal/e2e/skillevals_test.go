@@ -274,12 +274,7 @@ func TestAnImportShowsNoFalseLift(t *testing.T) {
 	p := withEvals(t, `[{"id": "script", "prompt": "p", "expected_script": "scripts/t.sh", "assertions": [{"type": "contains", "value": "done"}]},
 		{"id": "given", "prompt": "p", "files": ["SKILL.md"]}]`, nil)
 	for line, want := range map[string]engine.Status{"ls -l x/t.sh": engine.Failed, "cd . && A=1 sh -e x/t.sh; true": engine.Passed} {
-		m := newModel(t, func(r request) reply {
-			if strings.Contains(r.body.Raw, "tool_result") {
-				return reply{text: "done"}
-			}
-			return run("claude", line)
-		})
+		m := runningOnce(t, line, "done")
 		r := p.run(skillsTest, m.live("claude"), "SEVRO_BASELINE=none")
 		trial := r.test("TestSkills/tidy/script/claude/trial-1")
 		assert.Equal(t, want, trial.statuses()["scripts/t.sh was run"])

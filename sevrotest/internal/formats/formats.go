@@ -5,6 +5,7 @@ package formats
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -33,8 +34,22 @@ func Capable() engine.Profile {
 	return engine.Profile{Records: engine.HostSources(), Invokes: true, Plugins: true}
 }
 
-// Foreign names the folders that hold none of a project's own skills or evals.
-var Foreign = []string{".git", ".sevro", "node_modules", "vendor", ".venv"}
+// foreign names the folders that hold none of a project's own skills or evals.
+var foreign = []string{".git", ".sevro", "node_modules", "vendor", ".venv"}
+
+// Walk visits root and all below it, apart from foreign folders and what cannot be read.
+func Walk(root string, visit func(name string)) {
+	_ = filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+		case d.IsDir() && slices.Contains(foreign, d.Name()):
+			return fs.SkipDir
+		default:
+			visit(name)
+		}
+		return nil //nolint:nilerr // what cannot be read holds no skill or eval
+	})
+}
 
 // Glob returns what a pattern matches, in order, and in a foreign folder only if it names that. A path that exists matches itself.
 func Glob(pattern string) ([]string, error) {
@@ -48,7 +63,7 @@ func Glob(pattern string) ([]string, error) {
 	matches, err := doublestar.FilepathGlob(pattern, options...)
 	matches = slices.DeleteFunc(matches, func(match string) bool {
 		return slices.ContainsFunc(strings.Split(filepath.ToSlash(match), "/"), func(part string) bool {
-			return slices.Contains(Foreign, part) && !strings.Contains(pattern, part)
+			return slices.Contains(foreign, part) && !strings.Contains(pattern, part)
 		})
 	})
 	if err == nil && len(matches) == 0 {

@@ -32,10 +32,10 @@ type invocation struct {
 }
 
 var invocations = []invocation{
-	{"claudeSkillInvocation", "sevro.claude.explicit-invocation", "codex", ""},
-	{"claudeRepositorySkillInvocation", "sevro.claude.repository-invocation", "codex", ".claude/skills"},
-	{"codexSkillInvocation", "sevro.codex.explicit-invocation", "claude", ""},
-	{"codexRepositorySkillInvocation", "sevro.codex.repository-invocation", "claude", ".agents/skills"},
+	{"claudeSkillInvocation", jsoncases.ClaudeExplicit, "codex", ""},
+	{"claudeRepositorySkillInvocation", jsoncases.ClaudeRepository, "codex", ".claude/skills"},
+	{"codexSkillInvocation", jsoncases.CodexExplicit, "claude", ""},
+	{"codexRepositorySkillInvocation", jsoncases.CodexRepository, "claude", ".agents/skills"},
 }
 
 // readArtifacts makes mounts of the plugins, and of the skills that lie where

@@ -133,6 +133,12 @@ const (
 	Activations    = "sevro.host.skill-activations"
 	ExposureClaims = "sevro.host.skill-exposure-claims"
 	NativeControls = "sevro.host.native-controls"
+
+	// The receipts of an invocation.
+	ClaudeExplicit   = "sevro.claude.explicit-invocation"
+	ClaudeRepository = "sevro.claude.repository-invocation"
+	CodexExplicit    = "sevro.codex.explicit-invocation"
+	CodexRepository  = "sevro.codex.repository-invocation"
 )
 
 // SourceOf returns the evidence that an observation rests on. Any other is a host's own.
@@ -144,8 +150,7 @@ func SourceOf(observation string) engine.Source {
 		return engine.WorkspaceSource
 	case NativeControls, "sevro.claude.events", "sevro.codex.events":
 		return engine.ToolsSource
-	case Activations, ExposureClaims,
-		"sevro.claude.explicit-invocation", "sevro.claude.repository-invocation", "sevro.codex.explicit-invocation", "sevro.codex.repository-invocation":
+	case Activations, ExposureClaims, ClaudeExplicit, ClaudeRepository, CodexExplicit, CodexRepository:
 		return engine.ContextSource
 	}
 	return engine.Source(observation)

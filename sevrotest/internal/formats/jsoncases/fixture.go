@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/sevro-go/sevro/engine"
@@ -63,7 +62,7 @@ func readFiles(v formats.Value) fixture.Files {
 
 // CheckPath refuses a path that leaves the workspace, or enters the repository's own folder.
 func CheckPath(name string) error {
-	if slices.Contains(strings.Split(strings.ToLower(name), "/"), ".git") {
+	if fixture.EntersGit(name) {
 		return fmt.Errorf("bad file name %q: it lies in .git", name)
 	}
 	return fixture.CheckName(name)

@@ -116,8 +116,10 @@ func (e *eval) find(name string) (string, error) {
 
 func (e *eval) borrow(name string) (string, error) {
 	file, err := engine.Borrow(e.owner(), name)
-	if own, notOwn := engine.Borrow(e.mount.Origin, name); err != nil && notOwn == nil {
-		file, err = own, nil
+	if err != nil {
+		if own, notOwn := engine.Borrow(e.mount.Origin, name); notOwn == nil {
+			file, err = own, nil
+		}
 	}
 	e.Borrowed = append(e.Borrowed, file)
 	return file, err

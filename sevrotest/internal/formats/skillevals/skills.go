@@ -44,11 +44,12 @@ func (s *skills) of(file, name string) (engine.Mount, engine.Skill, error) {
 			return s.load(dir)
 		}
 	}
-	names := []string{name}
-	if sibling, err := formats.Read(filepath.Join(filepath.Dir(file), evalsFile)); name == "" && err == nil {
-		names[0] = sibling.Get("skill_name").Str
+	if name == "" {
+		sibling, _ := formats.Read(filepath.Join(filepath.Dir(file), evalsFile)) // one that cannot be read names nothing
+		name = sibling.Get("skill_name").Str
 	}
-	if names[0] == "" {
+	names := []string{name}
+	if name == "" {
 		names[0] = formats.Stem(file)
 		for _, dir := range dirs[:min(len(dirs), 2)] {
 			names = append(names, strings.TrimSuffix(filepath.Base(dir), "-workspace"))
@@ -108,15 +109,10 @@ func (s *skills) alike(name string, dirs []string) error {
 
 // Below returns the skills below a folder.
 func Below(root string) (dirs []string) {
-	_ = filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-		case d.IsDir() && slices.Contains(formats.Foreign, d.Name()):
-			return fs.SkipDir
-		case strings.EqualFold(d.Name(), skillFile):
+	formats.Walk(root, func(name string) {
+		if strings.EqualFold(filepath.Base(name), skillFile) {
 			dirs = append(dirs, filepath.Dir(name))
 		}
-		return nil //nolint:nilerr // what cannot be read holds no skill
 	})
 	return dirs
 }
